@@ -1,0 +1,3 @@
+//! The `clif-util` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Reads CLIF files and runs filetests.

@@ -1,0 +1,141 @@
+//! The entry point: build a backend, then compile functions with it.
+
+use crate::settings::Flags as IsaFlags;
+use crate::{CompiledFunction, Error, Observer, Routine, pipeline};
+use alloc::string::ToString;
+use core::fmt;
+use cranelift_codegen::Context;
+use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa, TargetFrontendConfig};
+use cranelift_codegen::settings::{Configurable, Flags, SetResult};
+use target_lexicon::{Architecture, PointerWidth, Triple};
+
+/// Collects Hexagon's own settings, through [`Configurable`], on the way to a [`Backend`].
+#[derive(Clone, Debug)]
+pub struct Builder {
+    triple: Triple,
+    isa_flags: IsaFlags,
+}
+
+impl Builder {
+    /// The targets that the backend is tested for.
+    pub const TARGETS: &[&str] =
+        &["hexagon", "hexagon-unknown-linux-musl", "hexagon-unknown-none-elf"];
+
+    /// Starts a backend for `triple`, whose architecture must be Hexagon.
+    pub fn new(triple: Triple) -> Result<Self, Error> {
+        if triple.architecture != Architecture::Hexagon {
+            return Err(Error::UnknownTarget(triple.to_string()));
+        }
+        Ok(Self { triple, isa_flags: IsaFlags::default() })
+    }
+
+    /// Starts a backend for the triple spelt `name`.
+    pub fn from_name(name: &str) -> Result<Self, Error> {
+        Self::new(name.parse().map_err(|_| Error::UnknownTarget(name.into()))?)
+    }
+
+    /// The settings so far.
+    pub fn isa_flags(&self) -> &IsaFlags {
+        &self.isa_flags
+    }
+
+    /// Makes the backend, with Cranelift's shared settings.
+    pub fn finish(&self, flags: Flags) -> Result<Backend, Error> {
+        let pulley = isa::lookup_by_name("pulley32").map_err(|e| Error::Internal(e.to_string()))?;
+        let stand_in = pulley.finish(flags)?;
+        Ok(Backend { triple: self.triple.clone(), isa_flags: self.isa_flags, stand_in })
+    }
+}
+
+impl Configurable for Builder {
+    fn set(&mut self, name: &str, value: &str) -> SetResult<()> {
+        self.isa_flags.set(name, value)
+    }
+
+    fn enable(&mut self, name: &str) -> SetResult<()> {
+        self.isa_flags.enable(name)
+    }
+}
+
+/// Compiles CLIF to Hexagon code. It never changes once built, is cheap to clone, and can be
+/// shared between threads.
+#[derive(Clone)]
+pub struct Backend {
+    triple: Triple,
+    isa_flags: IsaFlags,
+    /// Cranelift's verifier learns the pointer width only from a `TargetIsa`, which cannot be
+    /// implemented outside Cranelift. This is `pulley32`, with our flags; it never compiles.
+    pub(crate) stand_in: OwnedTargetIsa,
+}
+
+/// Working memory that [`Backend::compile_with`] reuses from one function to the next.
+#[derive(Default)]
+pub struct Scratch {
+    pub(crate) regalloc: regalloc2::Ctx,
+}
+
+impl Backend {
+    /// The target.
+    pub fn triple(&self) -> &Triple {
+        &self.triple
+    }
+
+    /// Cranelift's shared settings.
+    pub fn flags(&self) -> &Flags {
+        self.stand_in.flags()
+    }
+
+    /// Hexagon's own settings.
+    pub fn isa_flags(&self) -> &IsaFlags {
+        &self.isa_flags
+    }
+
+    /// What `cranelift-frontend` needs to know about the target.
+    pub fn frontend_config(&self) -> TargetFrontendConfig {
+        TargetFrontendConfig {
+            default_call_conv: CallConv::SystemV,
+            pointer_width: PointerWidth::U32,
+            page_size_align_log2: 16,
+        }
+    }
+
+    /// The names of the passes, in the order in which they first run.
+    pub fn pass_names() -> impl Iterator<Item = &'static str> {
+        pipeline::pass_names()
+    }
+
+    /// Verifies `context.func` and runs Cranelift's optimiser on it, as compiling does first.
+    pub fn optimize(&self, context: &mut Context) -> Result<(), Error> {
+        pipeline::optimize(self, context, &mut ())
+    }
+
+    /// Compiles `context.func`, and leaves it optimised. `context.compiled_code()` stays `None`.
+    pub fn compile(&self, context: &mut Context) -> Result<CompiledFunction, Error> {
+        self.compile_with(context, &mut Scratch::default(), &mut ())
+    }
+
+    /// As [`compile`](Self::compile), but reuses `scratch` and reports to `observer`.
+    pub fn compile_with(
+        &self,
+        context: &mut Context,
+        scratch: &mut Scratch,
+        observer: &mut dyn Observer,
+    ) -> Result<CompiledFunction, Error> {
+        pipeline::compile(self, context, scratch, observer)
+    }
+
+    /// Compiles a routine that [`RelocTarget::Routine`](crate::RelocTarget::Routine) names. Its
+    /// relocations may name further routines.
+    pub fn compile_routine(&self, routine: Routine) -> Result<CompiledFunction, Error> {
+        pipeline::compile_routine(self, routine)
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Backend")
+            .field("triple", &self.triple)
+            .field("isa_flags", &self.isa_flags)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,1 @@
+//! What Hexagon is, as declarations.
