@@ -10,6 +10,7 @@ extern crate std;
 mod backend;
 mod compiled;
 mod error;
+mod inst;
 mod legalize;
 mod observer;
 mod pipeline;

@@ -1,0 +1,36 @@
+//! Hexagon's instructions: the generated table, and the encoder, decoder and printer that read it.
+
+mod meaning;
+mod reg;
+mod row;
+mod word;
+
+pub(crate) use meaning::{Domain, Expr, Operator};
+pub(crate) use reg::{Class, Reg, RegSet};
+pub(crate) use row::{AddressMode, ImmField, Kind, RegField, Row, Token};
+pub(crate) use word::{Word, deposit, extender, extender_value};
+
+include!(concat!(env!("OUT_DIR"), "/table.rs"));
+
+/// The most register operands that a row has.
+pub(crate) const MAX_REGS: usize = 5;
+
+impl Op {
+    #[inline]
+    pub(crate) fn row(self) -> &'static Row {
+        &ROWS[self as usize]
+    }
+
+    pub(crate) fn from_name(name: &str) -> Option<Op> {
+        Self::ALL.iter().copied().find(|op| op.row().name == name)
+    }
+
+    /// The same access with another addressing mode.
+    pub(crate) fn with_mode(self, mode: AddressMode) -> Option<Op> {
+        self.row().addressing?.1[mode as usize]
+    }
+
+    pub(crate) fn mode(self) -> Option<AddressMode> {
+        self.row().addressing.map(|(mode, _)| mode)
+    }
+}

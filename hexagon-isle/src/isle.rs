@@ -1,0 +1,56 @@
+//! Gives the rules a constructor for each row that computes a value, and compiles them.
+
+use crate::table::{Row, camel_case};
+use cranelift_isle::codegen::CodegenOptions;
+use std::path::PathBuf;
+
+fn computing(rows: &[Row]) -> impl Iterator<Item = &Row> {
+    rows.iter().filter(|row| {
+        matches!(row.kind(), "alu" | "slow" | "multiply" | "float")
+            && !row.is_guarded()
+            && !row.defs.is_empty()
+    })
+}
+
+/// The type that a row's constructor returns, and the method that emits it.
+fn result(row: &Row) -> (&'static str, &'static str) {
+    if row.defs.len() == 1 { ("Reg", "compute") } else { ("TwoRegs", "compute_two") }
+}
+
+pub fn declarations(rows: &[Row]) -> String {
+    let ops: Vec<String> = rows.iter().map(|row| camel_case(&row.name)).collect();
+    let mut text = format!("(type Op extern (enum {}))\n", ops.join(" "));
+    for row in computing(rows) {
+        let (name, result) = (&row.name, result(row).0);
+        let params = "Reg ".repeat(row.uses.len()) + &"i32 ".repeat(row.imms.len());
+        text += &format!("(decl hx_{name} ({params}) {result})\n");
+        text += &format!("(extern constructor hx_{name} hx_{name})\n");
+    }
+    text
+}
+
+/// A macro that implements the constructors, to be called inside `impl Context`.
+pub fn constructor_methods(rows: &[Row]) -> String {
+    let mut text = String::from("macro_rules! table_constructors { () => {\n");
+    for row in computing(rows) {
+        let regs: Vec<String> = (0..row.uses.len()).map(|n| format!("reg{n}")).collect();
+        let imms: Vec<String> = (0..row.imms.len()).map(|n| format!("imm{n}")).collect();
+        let params: String = (regs.iter().map(|name| format!(", {name}: Reg")))
+            .chain(imms.iter().map(|name| format!(", {name}: i32")))
+            .collect();
+        let (result, method) = result(row);
+        text += &format!(
+            "fn hx_{}(&mut self{params}) -> {result} {{ self.{method}(Op::{}, &[{}], &[{}]) }}\n",
+            row.name,
+            camel_case(&row.name),
+            regs.join(", "),
+            imms.join(", ")
+        );
+    }
+    text + "} }\n"
+}
+
+pub fn compile(sources: &[PathBuf]) -> Result<String, String> {
+    let options = CodegenOptions { exclude_global_allow_pragmas: true, ..Default::default() };
+    cranelift_isle::compile::from_files(sources, &options).map_err(|errors| format!("{errors:?}"))
+}

@@ -1,0 +1,147 @@
+//! Writes the table as Rust: the `Op` enum, and a `Row` for each of its values.
+
+use crate::meaning;
+use crate::table::{FLAGS, Register, Row, Token, camel_case};
+use std::collections::BTreeSet;
+
+/// In the order of `AddressMode`.
+const MODES: [(&str, &str); 7] = [
+    ("", "Offset"),
+    ("_indexed", "Indexed"),
+    ("_absolute", "Absolute"),
+    ("_scaled", "Scaled"),
+    ("_step", "Step"),
+    ("_stride", "Stride"),
+    ("_imm", "StoreImm"),
+];
+
+pub fn table(rows: &[Row]) -> Result<String, String> {
+    let table = Table { rows, names: rows.iter().map(|row| row.name.as_str()).collect() };
+    let variants =
+        list(rows, |row| format!("\n    /// `{}`\n    {}", row.syntax, camel_case(&row.name)));
+    let all = list(rows, |row| op(&row.name));
+    let entries =
+        rows.iter().map(|row| table.entry(row)).collect::<Result<Vec<_>, _>>()?.join(",\n");
+    let count = rows.len();
+    Ok(format!(
+        "/// A row of the instruction table.\n\
+         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]\n\
+         pub(crate) enum Op {{{variants}\n}}\n\
+         impl Op {{ pub(crate) const ALL: &[Op] = &[{all}]; }}\n\
+         static ROWS: [Row; {count}] = [\n{entries}\n];\n"
+    ))
+}
+
+fn op(name: &str) -> String {
+    format!("Op::{}", camel_case(name))
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(each).collect::<Vec<_>>().join(", ")
+}
+
+fn option(value: Option<String>) -> String {
+    value.map_or("None".into(), |value| format!("Some({value})"))
+}
+
+fn register_set(names: Option<&str>) -> String {
+    let names = names.into_iter().flat_map(|names| names.split(','));
+    let registers = list(names, |name| match name {
+        "r29" => "Reg::SP".into(),
+        "r30" => "Reg::FP".into(),
+        "r31" => "Reg::LR".into(),
+        other => format!("Reg::{}", other.to_uppercase()),
+    });
+    format!("RegSet::of(&[{registers}])")
+}
+
+struct Table<'a> {
+    rows: &'a [Row],
+    names: BTreeSet<&'a str>,
+}
+
+impl Table<'_> {
+    fn relative(&self, name: &str) -> String {
+        option(self.names.contains(name).then(|| op(name)))
+    }
+
+    /// The addressing mode of a load or store, and the rows of all its modes.
+    fn addressing(&self, row: &Row) -> Option<String> {
+        let plain = row.name.trim_end_matches("_if").trim_end_matches("_new");
+        let (stem, mode) = MODES.iter().rev().find_map(|(suffix, mode)| {
+            let stem = plain.strip_suffix(suffix)?;
+            self.names.contains(format!("{stem}_step").as_str()).then_some((stem, mode))
+        })?;
+        let family = list(MODES, |(suffix, _)| self.relative(&format!("{stem}{suffix}")));
+        Some(format!("(AddressMode::{mode}, &[{family}])"))
+    }
+
+    fn entry(&self, row: &Row) -> Result<String, String> {
+        let operands: Vec<&Register> = row.defs.iter().chain(&row.uses).collect();
+        let regs = list(operands.iter().enumerate(), |(index, register)| {
+            let tied = row.defs.iter().position(|def| def == *register).filter(|&def| def != index);
+            format!(
+                "RegField {{ class: Class::{}, mask: {:#x}, tied: {tied:?}, new_value: {} }}",
+                register.class,
+                row.mask(register.letter),
+                register.new_value
+            )
+        });
+        let imms = list(&row.imms, |imm| {
+            format!(
+                "ImmField {{ mask: {:#x}, bits: {}, scale: {}, signed: {}, extendable: {}, pc_relative: {} }}",
+                row.mask(imm.letter),
+                imm.bits,
+                imm.scale,
+                imm.signed,
+                imm.extendable,
+                imm.pc_relative
+            )
+        });
+        let syntax = list(&row.tokens, |token| match token {
+            Token::Text(text) => format!("Token::Text({text:?})"),
+            Token::Mark(name) => format!("Token::{name}"),
+            Token::Register(this) => {
+                format!("Token::Reg({})", operands.iter().take_while(|that| **that != this).count())
+            }
+            Token::Immediate(this) => {
+                format!("Token::Imm({})", row.imms.iter().take_while(|that| *that != this).count())
+            }
+        });
+        let slots: u32 =
+            row.get("slots").unwrap_or("").bytes().map(|slot| 1 << (slot - b'0')).sum();
+        let fused = self.rows.iter().filter(|other| other.get("fuses") == Some(&row.name));
+        let means = row.get("means").map(|text| meaning::translate(row, text)).transpose()?;
+        let hex = |letter| format!("{:#x}", row.mask(letter));
+        let fields = [
+            ("name", format!("{:?}", row.name)),
+            ("syntax", format!("&[{syntax}]")),
+            ("bits", hex('1')),
+            ("fixed_mask", format!("{:#x}", row.mask('0') | row.mask('1'))),
+            ("guard_mask", hex('g')),
+            ("negation_mask", hex('N')),
+            ("dot_new_mask", hex('W')),
+            ("hint_mask", hex('T')),
+            ("regs", format!("&[{regs}]")),
+            ("defs", row.defs.len().to_string()),
+            ("imms", format!("&[{imms}]")),
+            ("kind", format!("Kind::{}", camel_case(row.kind()))),
+            ("slots", slots.to_string()),
+            ("since", row.get("since").unwrap_or("66").into()),
+            ("bytes", row.get("bytes").unwrap_or("0").into()),
+            ("reads", register_set(row.get("reads"))),
+            ("writes", register_set(row.get("writes"))),
+            ("predicated", self.relative(&format!("{}_if", row.name))),
+            ("new_value", self.relative(&format!("{}_new", row.name))),
+            ("opposite", option(row.get("opposite").map(op))),
+            ("logic", option(row.get("logic").map(op))),
+            ("fused_jumps", format!("&[{}]", list(fused, |other| op(&other.name)))),
+            ("fixed", option(row.get("fixed").map(Into::into))),
+            ("addressing", option(self.addressing(row))),
+            ("means", option(means.map(|rust| format!("&{rust}")))),
+        ];
+        let fields = list(fields, |(name, value)| format!("{name}: {value}"));
+        let flags = list(FLAGS, |flag| format!("{flag}: {}", row.has(flag)));
+        Ok(format!("Row {{ {fields}, {flags} }}"))
+    }
+}
