@@ -26,6 +26,12 @@ pub enum Error {
     Limit(String),
     /// A checker or the register allocator rejected the backend's own work: a bug in the backend.
     Internal(String),
+    /// The symbol, named here, is needed and has no definition.
+    UndefinedSymbol(String),
+    /// The symbol, named here, is defined twice.
+    DuplicateSymbol(String),
+    /// A program cannot be laid out, relocated, written or loaded, for the reason given.
+    Link(String),
 }
 
 impl Error {
@@ -45,6 +51,9 @@ impl fmt::Display for Error {
             Self::Unsupported { what, .. } => write!(f, "not supported on Hexagon: {what}"),
             Self::Limit(what) => write!(f, "limit exceeded: {what}"),
             Self::Internal(what) => write!(f, "internal error in the Hexagon backend: {what}"),
+            Self::UndefinedSymbol(name) => write!(f, "undefined symbol `{name}`"),
+            Self::DuplicateSymbol(name) => write!(f, "symbol `{name}` is defined twice"),
+            Self::Link(why) => write!(f, "cannot link: {why}"),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 #![no_std]
 #![deny(missing_docs)]
+#![cfg_attr(target_arch = "hexagon", feature(asm_experimental_arch))]
 
 extern crate alloc;
 #[cfg(any(feature = "std", test))]
@@ -11,9 +12,16 @@ mod backend;
 mod compiled;
 mod error;
 mod inst;
+pub mod jit;
 mod legalize;
+pub mod link;
+#[cfg(feature = "module")]
+pub mod module;
+#[cfg(feature = "object")]
+pub mod object;
 mod observer;
 mod pipeline;
+mod program;
 mod reloc;
 mod routines;
 pub mod settings;
@@ -25,5 +33,6 @@ pub use compiled::{
 };
 pub use error::Error;
 pub use observer::Observer;
+pub use program::{Data, Linkage, Program, Symbol};
 pub use reloc::{Reloc, RelocKind, RelocTarget};
 pub use routines::Routine;
