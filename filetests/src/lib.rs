@@ -1,1 +1,61 @@
-//! Reads CLIF files and runs filetests.
+//! Reads CLIF files, and runs filetests for the Hexagon backend under QEMU.
+//!
+//! [`Source`] and [`ClifFile`] read a file, and [`Suite`] runs filetests. A test written in Rust
+//! can execute functions directly, and compare them with the interpreter:
+//!
+//! ```no_run
+//! use cranelift_codegen::data_value::DataValue;
+//! use hexagon_filetests::{Call, Emulator, Executable, backend, interpret};
+//!
+//! let functions = cranelift_reader::parse_functions(
+//!     "function %double(i32) -> i32 {
+//!      block0(v0: i32):
+//!          v1 = iadd v0, v0
+//!          return v1
+//!      }",
+//! )?;
+//! let calls = [Call::new("%double", vec![DataValue::I32(21)])];
+//! let executable = Executable::compile(&backend(&["opt_level=none"])?, &functions)?;
+//! let outcomes = executable.run(&calls, &Emulator::strict())?;
+//! assert_eq!(outcomes[0].to_string(), "42");
+//! assert!(outcomes[0].agrees_with(&interpret(&functions, &calls[0])));
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+
+#![deny(missing_docs)]
+
+mod call;
+mod emulator;
+mod input;
+mod interpreter;
+mod panics;
+mod parallel;
+mod recorder;
+mod replace;
+mod run_line;
+mod settings;
+mod suite;
+
+pub use call::{Call, Outcome};
+pub use emulator::{Emulator, Executable};
+pub use input::{ClifFile, Definitions, FunctionText, ParsedFunction, Source};
+pub use interpreter::interpret;
+pub use parallel::for_each_in_order;
+pub use recorder::{Recorder, Timings};
+pub use replace::replace_file;
+pub use run_line::RunLine;
+pub use settings::{Settings, backend, check_pass_name};
+pub use suite::{Mode, Report, Suite, Summary, find_files};
+
+/// How long one call may take, unless a caller says otherwise.
+const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+
+/// The code's words, as directives.
+pub fn listing(
+    compiled: &hexagon_isa::CompiledFunction,
+    _: &cranelift_codegen::ir::Function,
+    _: &hexagon_isa::Backend,
+) -> String {
+    let words = compiled.code.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+    words.map(|word| format!(".word {word:#010x}\n")).collect()
+}

@@ -65,8 +65,9 @@ pub struct PlacedFunction {
     pub addresses: Range<u32>,
     /// The shape of its stack frame.
     pub frame: FrameLayout,
+    /// The calls that return to it, by ascending return offset.
+    pub call_sites: Vec<CallSite>,
     traps: Vec<Trap>,
-    call_sites: Vec<CallSite>,
     source_ranges: Vec<SourceRange>,
 }
 

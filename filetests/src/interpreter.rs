@@ -1,0 +1,170 @@
+//! Calls through `cranelift-interpreter`. Its own driver recurses at every call, tail calls too,
+//! and cannot time out, so this one steps it.
+
+use crate::{Call, Outcome, panics};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::{Block, Endianness, Function, Inst, LibCall, Opcode, TrapCode};
+use cranelift_interpreter::environment::FunctionStore;
+use cranelift_interpreter::instruction::DfgInstructionContext;
+use cranelift_interpreter::interpreter::{InterpreterState, LibCallValues};
+use cranelift_interpreter::state::{InterpreterFunctionRef, State};
+use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
+use std::time::{Duration, Instant};
+
+/// The memory that the active frames may take, for their slots and their values.
+const MAX_STACK_BYTES: u64 = 1 << 28;
+
+/// The clock is read once in this many instructions.
+const STEPS_PER_CHECK: u32 = 1 << 12;
+
+/// Interprets `call`. `functions` must be valid CLIF, with different names.
+pub fn interpret(functions: &[Function], call: &Call) -> Outcome {
+    interpret_within(functions, call, crate::DEFAULT_TIMEOUT)
+}
+
+pub(crate) fn interpret_within(functions: &[Function], call: &Call, timeout: Duration) -> Outcome {
+    let result = panics::catch(|| Machine::new(functions).run(call, timeout))
+        .unwrap_or_else(|panic| Err(anyhow!("the interpreter cannot run this: {panic}")));
+    result.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")))
+}
+
+struct Machine<'a> {
+    state: InterpreterState<'a>,
+    /// The calls that are waiting for results.
+    callers: Vec<Inst>,
+    stack_bytes: u64,
+}
+
+impl<'a> Machine<'a> {
+    fn new(functions: &'a [Function]) -> Self {
+        let mut store = FunctionStore::default();
+        for function in functions {
+            store.add(function.name.to_string(), function);
+        }
+        let mut state =
+            InterpreterState::default().with_function_store(store).with_libcall_handler(libcall);
+        state.native_endianness = Endianness::Little;
+        Self { state, callers: Vec::new(), stack_bytes: 0 }
+    }
+
+    fn run(mut self, call: &Call, timeout: Duration) -> Result<Outcome> {
+        let function = self.state.functions.get_by_name(&call.function);
+        let function = function.with_context(|| format!("{} is not defined", call.function))?;
+        call.check(&function.signature).map_err(anyhow::Error::msg)?;
+        let start = Instant::now();
+        let mut inst = self.enter(function, call.args.clone())?;
+        while start.elapsed() < timeout {
+            for _ in 0..STEPS_PER_CHECK {
+                inst = match self.step(inst)? {
+                    ControlFlow::Assign(values) => self.finish(inst, values.into_vec())?,
+                    ControlFlow::Continue => self.finish(inst, Vec::new())?,
+                    ControlFlow::ContinueAt(block, args) => self.jump(block, args.into_vec())?,
+                    ControlFlow::Call(callee, args) => {
+                        self.callers.push(inst);
+                        self.enter(callee, args.into_vec())?
+                    }
+                    ControlFlow::ReturnCall(callee, args) => {
+                        self.leave();
+                        self.enter(callee, args.into_vec())?
+                    }
+                    ControlFlow::Return(values) => {
+                        self.leave();
+                        let values = values.into_vec();
+                        match self.callers.pop() {
+                            Some(call) => self.finish(call, values)?,
+                            None => return Ok(Outcome::Returned { values, packets: 0 }),
+                        }
+                    }
+                    ControlFlow::Trap(CraneliftTrap::User(code)) => {
+                        return Ok(Outcome::Trapped(code));
+                    }
+                    ControlFlow::Trap(other) => bail!("the interpreter stopped: {other}"),
+                };
+            }
+        }
+        bail!("timed out after {timeout:?}")
+    }
+
+    /// The interpreter's own step, mended in two places: it takes the address of an indirect call
+    /// for 64 bits wide, and it traps on the remainder of the least integer by -1.
+    fn step(&mut self, inst: Inst) -> Result<ControlFlow<'a>> {
+        let dfg = &self.state.get_current_function().dfg;
+        let opcode = dfg.insts[inst].opcode();
+        if matches!(opcode, Opcode::CallIndirect | Opcode::ReturnCallIndirect) {
+            let mut args = self.state.current_frame().get_all(dfg.inst_args(inst));
+            let callee = self.state.get_function_from_address(args.remove(0).try_into()?);
+            return Ok(match callee.context("an indirect call is not to a function")? {
+                InterpreterFunctionRef::LibCall(name) => {
+                    ControlFlow::Assign(libcall(name, args.into())?)
+                }
+                InterpreterFunctionRef::Function(callee) if opcode.is_return() => {
+                    ControlFlow::ReturnCall(callee, args.into())
+                }
+                InterpreterFunctionRef::Function(callee) => ControlFlow::Call(callee, args.into()),
+            });
+        }
+        Ok(match step(&mut self.state, DfgInstructionContext::new(inst, dfg))? {
+            ControlFlow::Trap(CraneliftTrap::User(TrapCode::INTEGER_OVERFLOW))
+                if opcode == Opcode::Srem =>
+            {
+                ControlFlow::Assign([DataValue::from_integer(0, dfg.ctrl_typevar(inst))?].into())
+            }
+            flow => flow,
+        })
+    }
+
+    fn enter(&mut self, function: &'a Function, args: Vec<DataValue>) -> Result<Inst> {
+        self.stack_bytes += frame_bytes(function);
+        ensure!(self.stack_bytes <= MAX_STACK_BYTES, "the interpreter's stack overflowed");
+        self.state.push_frame(function);
+        self.jump(function.layout.entry_block().context("the function has no block")?, args)
+    }
+
+    fn leave(&mut self) {
+        self.stack_bytes -= frame_bytes(self.state.get_current_function());
+        self.state.pop_frame();
+    }
+
+    fn jump(&mut self, block: Block, args: Vec<DataValue>) -> Result<Inst> {
+        let function = self.state.get_current_function();
+        self.state.current_frame_mut().set_all(function.dfg.block_params(block), args);
+        function.layout.first_inst(block).context("a block is empty")
+    }
+
+    /// Gives `inst` its results, and returns the instruction after it.
+    fn finish(&mut self, inst: Inst, results: Vec<DataValue>) -> Result<Inst> {
+        let function = self.state.get_current_function();
+        self.state.current_frame_mut().set_all(function.dfg.inst_results(inst), results);
+        function.layout.next_inst(inst).context("a block has no terminator")
+    }
+}
+
+fn frame_bytes(function: &Function) -> u64 {
+    let slots: u64 = function.sized_stack_slots.values().map(|slot| u64::from(slot.size)).sum();
+    slots + ((function.dfg.num_values() + 1) * size_of::<Option<DataValue>>()) as u64
+}
+
+fn libcall(name: LibCall, args: LibCallValues) -> Result<LibCallValues, CraneliftTrap> {
+    use DataValue::{F32, F64};
+    let result = match (name, &args[..]) {
+        (LibCall::CeilF32, &[F32(x)]) => F32(x.ceil()),
+        (LibCall::CeilF64, &[F64(x)]) => F64(x.ceil()),
+        (LibCall::FloorF32, &[F32(x)]) => F32(x.floor()),
+        (LibCall::FloorF64, &[F64(x)]) => F64(x.floor()),
+        (LibCall::TruncF32, &[F32(x)]) => F32(x.trunc()),
+        (LibCall::TruncF64, &[F64(x)]) => F64(x.trunc()),
+        (LibCall::NearestF32, &[F32(x)]) => F32(x.round_ties_even()),
+        (LibCall::NearestF64, &[F64(x)]) => F64(x.round_ties_even()),
+        (LibCall::FmaF32, &[F32(x), F32(y), F32(z)]) => {
+            let [x, y, z] = [x, y, z].map(|value| f32::from_bits(value.bits()));
+            F32(x.mul_add(y, z).into())
+        }
+        (LibCall::FmaF64, &[F64(x), F64(y), F64(z)]) => {
+            let [x, y, z] = [x, y, z].map(|value| f64::from_bits(value.bits()));
+            F64(x.mul_add(y, z).into())
+        }
+        _ => return Err(CraneliftTrap::BadSignature),
+    };
+    Ok([result].into())
+}
