@@ -1,9 +1,45 @@
 //! Rewrites CLIF into the subset that the lowering rules cover.
+//!
+//! Lowering knows `i8` to `i64`, `f32` and `f64`. A value of any other type is cut into *words*:
+//! its bytes, least significant first, as `i64`s, or as one narrower integer if that holds it all.
+//! So memory, calls, branches and bitwise logic treat vectors, `i128`, `f16` and `f128` alike, and
+//! a little-endian `bitcast` costs nothing.
+//!
+//! An expansion is ordinary CLIF, which the [`Rewriter`] legalises as it is built: vectors fall to
+//! lanes, and lanes to words. That nesting is bounded by the types, not by the function.
+
+mod atomics;
+mod bits;
+mod convert;
+mod float;
+mod flow;
+mod fold;
+mod identities;
+mod memory;
+mod nan;
+mod rewriter;
+mod scan;
+mod shuffle;
+mod vector;
+mod wide;
+mod words;
 
 use crate::{Backend, Error};
 use cranelift_codegen::ir::Function;
+use rewriter::Rewriter;
 
-/// Returns `func` rewritten, or `None` if it is legal as it stands.
-pub(crate) fn run(_func: &Function, _backend: &Backend) -> Result<Option<Function>, Error> {
-    Ok(None)
+pub(crate) use scan::egraph_is_safe;
+
+/// Returns `func` rewritten, or `None` if it is legal as it stands. `func` must be valid CLIF.
+pub(crate) fn run(func: &Function, backend: &Backend) -> Result<Option<Function>, Error> {
+    let canonical_nans = backend.flags().enable_nan_canonicalization();
+    let mut legal = None;
+    if !scan::is_legal(func) {
+        scan::refuse_unsupported(func)?;
+        legal = Some(Rewriter::rewrite(func, canonical_nans));
+    }
+    if canonical_nans && nan::has_arithmetic(legal.as_ref().unwrap_or(func)) {
+        nan::canonicalize(legal.get_or_insert_with(|| func.clone()));
+    }
+    Ok(legal)
 }
