@@ -1,0 +1,97 @@
+//! Compares every routine with the host's arithmetic. `ROUTINE_CASES` sets how many times.
+
+mod cases;
+
+use crate::Routine;
+use alloc::format;
+use alloc::string::ToString;
+use alloc::vec::Vec;
+use cases::{Case, case};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::immediates::Ieee32;
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, Opcode};
+use cranelift_codegen::{settings, verify_function};
+use cranelift_interpreter::environment::FunctionStore;
+use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
+use cranelift_interpreter::step::ControlFlow;
+
+fn cases(routine: Routine, seed: u64) -> impl Iterator<Item = Case> {
+    let count = std::env::var("ROUTINE_CASES").map_or(1000, |count| count.parse().unwrap());
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..count).map(move |_| case(routine, &mut rng))
+}
+
+/// The table rows that routines use, in CLIF, with estimates that are off by `error`.
+fn rows(error: f32) -> Vec<Function> {
+    let one = Ieee32::with_float(1.0 + error);
+    let estimate =
+        format!("v3 = f32const {one}\nv4 = fdiv v3, v2\nv5 = iconst.i8 0\nreturn v4, v5");
+    let text = format!(
+        "function %hexagon_sfrecipa(f32, f32) -> f32, i8 {{
+         block0(v1: f32, v2: f32): {estimate} }}
+         function %hexagon_sfinvsqrta(f32) -> f32, i8 {{
+         block0(v1: f32): v2 = sqrt v1\n{estimate} }}
+         function %hexagon_sub_sfmpy_lib(f32, f32, f32) -> f32 {{
+         block0(v0: f32, v1: f32, v2: f32): v3 = fneg v1\nv4 = fma v3, v2, v0\nreturn v4 }}"
+    );
+    let conversions = [
+        ("sf2uw", "f32", "uint", "i32"),
+        ("sf2ud", "f32", "uint", "i64"),
+        ("sf2w", "f32", "sint", "i32"),
+        ("df2d", "f64", "sint", "i64"),
+    ];
+    let text = conversions.iter().fold(text, |text, (name, from, kind, to)| {
+        format!(
+            "{text}\nfunction %hexagon_convert_{name}({from}) -> {to} {{
+             block0(v0: {from}): v1 = fcvt_to_{kind}_sat.{to} v0\nreturn v1 }}"
+        )
+    });
+    cranelift_reader::parse_functions(&text).unwrap()
+}
+
+/// The interpreter cannot join two words, so this spells that out.
+fn without_concatenation(mut func: Function) -> Function {
+    let mut at = FuncCursor::new(&mut func);
+    while at.next_block().is_some() {
+        while let Some(inst) = at.next_inst() {
+            if let InstructionData::Binary { opcode: Opcode::Iconcat, args } =
+                at.func.dfg.insts[inst]
+                && at.func.dfg.value_type(args[0]) == I32
+            {
+                let [low, high] = args.map(|word| at.ins().uextend(I64, word));
+                let width = at.ins().iconst(I32, 32);
+                let high = at.ins().ishl(high, width);
+                at.func.replace(inst).bor(high, low);
+            }
+        }
+    }
+    func
+}
+
+/// QEMU's estimates are better than the architecture promises, so this is the test of the bounds.
+#[test]
+fn routines_are_exact_from_the_worst_estimates() {
+    let worst = 2f32.powf(-6.6);
+    for &routine in Routine::ALL {
+        let body = routine.body(67);
+        verify_function(&body, &settings::Flags::new(settings::builder())).unwrap();
+        let body = without_concatenation(body);
+        for (seed, error) in (0..).zip([worst, -worst, 0.0]) {
+            let rows = rows(error);
+            let mut store = FunctionStore::default();
+            for function in rows.iter().chain([&body]) {
+                store.add(function.name.to_string(), function);
+            }
+            let state = InterpreterState::default().with_function_store(store);
+            let mut interpreter = Interpreter::new(state);
+            let (name, context) = (body.name.to_string(), format!("{routine:?}, error {error}"));
+            for case in cases(routine, seed) {
+                match interpreter.call_by_name(&name, &case.args).unwrap() {
+                    ControlFlow::Return(results) => case.check(&results, &context),
+                    other => panic!("{context}: {:x?} ended in {other:?}", case.args),
+                }
+            }
+        }
+    }
+}
