@@ -9,6 +9,7 @@ extern crate alloc;
 extern crate std;
 
 mod backend;
+mod check;
 mod compiled;
 mod error;
 mod inst;

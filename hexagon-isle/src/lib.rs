@@ -3,6 +3,7 @@
 
 #![deny(missing_docs)]
 
+mod duplex;
 mod isle;
 mod meaning;
 mod rust;
@@ -11,12 +12,15 @@ mod table;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// Writes `table.rs`, `constructors.rs` and `rules.rs` into `out`, and returns the folders that
+/// Writes `table.rs`, `duplex.rs`, `constructors.rs` and `rules.rs` into `out`, and returns the folders that
 /// they were made from.
 pub fn generate(out: &Path) -> Result<Vec<PathBuf>, String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let (table_folder, rules_folder) = (root.join("table"), root.join("rules"));
-    let rows = table::read(&files_in(&table_folder, "tbl")?)?;
+    let (mut files, duplexes) = (files_in(&table_folder, "tbl")?, table_folder.join("duplex.tbl"));
+    files.retain(|file| *file != duplexes);
+    let rows = table::read(&files)?;
+    write(&out.join("duplex.rs"), &duplex::table(&duplexes, &rows)?)?;
     write(&out.join("table.rs"), &rust::table(&rows)?)?;
     write(&out.join("constructors.rs"), &isle::constructor_methods(&rows))?;
     write(&out.join("table.isle"), &isle::declarations(&rows))?;

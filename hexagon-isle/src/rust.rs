@@ -1,7 +1,7 @@
 //! Writes the table as Rust: the `Op` enum, and a `Row` for each of its values.
 
 use crate::meaning;
-use crate::table::{FLAGS, Register, Row, Token, camel_case};
+use crate::table::{FLAGS, Immediate, Register, Row, Token, camel_case};
 use std::collections::BTreeSet;
 
 /// In the order of `AddressMode`.
@@ -22,21 +22,40 @@ pub fn table(rows: &[Row]) -> Result<String, String> {
     let all = list(rows, |row| op(&row.name));
     let entries =
         rows.iter().map(|row| table.entry(row)).collect::<Result<Vec<_>, _>>()?.join(",\n");
-    let count = rows.len();
+    let (count, candidates) = (rows.len(), candidates(rows));
     Ok(format!(
         "/// A row of the instruction table.\n\
          #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]\n\
          pub(crate) enum Op {{{variants}\n}}\n\
          impl Op {{ pub(crate) const ALL: &[Op] = &[{all}]; }}\n\
+         static CANDIDATES: [&[Op]; 256] = [{candidates}];\n\
          static ROWS: [Row; {count}] = [\n{entries}\n];\n"
     ))
 }
 
-fn op(name: &str) -> String {
+/// For each value of a word's top byte, the rows that the word may be.
+fn candidates(rows: &[Row]) -> String {
+    let fixed = |row: &Row| (row.mask('0') >> 24, row.mask('1') >> 24);
+    let real: Vec<_> = rows.iter().map(|row| (row, fixed(row))).filter(|r| r.1 != (0, 0)).collect();
+    list(0..256, |byte| {
+        let matching = real.iter().filter(|(_, (zeros, ones))| byte & (zeros | ones) == *ones);
+        format!("&[{}]", list(matching, |(row, _)| op(&row.name)))
+    })
+}
+
+pub fn imm_field(imm: &Immediate, mask: u32) -> String {
+    let Immediate { bits, scale, signed, extendable, pc_relative, .. } = imm;
+    format!(
+        "ImmField {{ mask: {mask:#x}, bits: {bits}, scale: {scale}, signed: {signed}, \
+         extendable: {extendable}, pc_relative: {pc_relative} }}"
+    )
+}
+
+pub fn op(name: &str) -> String {
     format!("Op::{}", camel_case(name))
 }
 
-fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
+pub fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
     items.into_iter().map(each).collect::<Vec<_>>().join(", ")
 }
 
@@ -87,17 +106,7 @@ impl Table<'_> {
                 register.new_value
             )
         });
-        let imms = list(&row.imms, |imm| {
-            format!(
-                "ImmField {{ mask: {:#x}, bits: {}, scale: {}, signed: {}, extendable: {}, pc_relative: {} }}",
-                row.mask(imm.letter),
-                imm.bits,
-                imm.scale,
-                imm.signed,
-                imm.extendable,
-                imm.pc_relative
-            )
-        });
+        let imms = list(&row.imms, |imm| imm_field(imm, row.mask(imm.letter)));
         let syntax = list(&row.tokens, |token| match token {
             Token::Text(text) => format!("Token::Text({text:?})"),
             Token::Mark(name) => format!("Token::{name}"),

@@ -1,7 +1,7 @@
 //! Reads the instruction table. `table/README.md` gives the format.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub const KINDS: &[&str] = &[
     "alu", "slow", "multiply", "float", "load", "store", "memop", "jump", "call", "loop", "system",
@@ -72,7 +72,7 @@ impl Row {
 
     /// The bits that the pattern gives to `letter`.
     pub fn mask(&self, letter: char) -> u32 {
-        self.pattern.iter().fold(0, |mask, &found| mask << 1 | u32::from(found == letter))
+        pattern_mask(&self.pattern, letter)
     }
 
     pub fn is_guarded(&self) -> bool {
@@ -104,25 +104,43 @@ pub fn camel_case(name: &str) -> String {
     name.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }
 
+/// The bits that `pattern` gives to `letter`.
+pub fn pattern_mask(pattern: &[char], letter: char) -> u32 {
+    pattern.iter().fold(0, |mask, &found| mask << 1 | u32::from(found == letter))
+}
+
 pub fn read(files: &[PathBuf]) -> Result<Vec<Row>, String> {
     let mut rows = Vec::new();
     for file in files {
-        let text = std::fs::read_to_string(file).map_err(crate::describe(file))?;
-        let mut section = "";
-        for (index, line) in text.lines().enumerate() {
-            if line.starts_with('[') {
-                section = line.trim_matches(['[', ']']);
-            } else if !line.is_empty() && !line.starts_with('#') {
-                let place = |error| format!("{}:{}: {error}", file.display(), index + 1);
-                rows.push(row(line, section).map_err(place)?);
-            }
-        }
+        for_each_line(file, |line, section| row(line, section).map(|row| rows.push(row)))?;
     }
     Ok(rows)
 }
 
+/// Calls `visit` with each row's line, and what the brackets above it hold.
+pub fn for_each_line(
+    file: &Path,
+    mut visit: impl FnMut(&str, &str) -> Result<(), String>,
+) -> Result<(), String> {
+    let text = std::fs::read_to_string(file).map_err(crate::describe(file))?;
+    let mut section = "";
+    for (index, line) in text.lines().enumerate() {
+        if line.starts_with('[') {
+            section = line.trim_matches(['[', ']']);
+        } else if !line.is_empty() && !line.starts_with('#') {
+            let place = |error| format!("{}:{}: {error}", file.display(), index + 1);
+            visit(line, section).map_err(place)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn cells(line: &str) -> Vec<&str> {
+    line.split(" | ").map(str::trim).collect()
+}
+
 fn row(line: &str, section: &str) -> Result<Row, String> {
-    let cells: Vec<&str> = line.split(" | ").map(str::trim).collect();
+    let cells = cells(line);
     let [name, pattern, syntax, rest @ ..] = &cells[..] else {
         return Err("expected `name | pattern | syntax`".into());
     };
@@ -174,7 +192,7 @@ fn mark(text: &str) -> Option<(Token, &str)> {
     marks.iter().find_map(|&(spelt, name)| Some((Token::Mark(name), text.strip_prefix(spelt)?)))
 }
 
-fn register(text: &str) -> Option<(Token, &str)> {
+pub fn register(text: &str) -> Option<(Token, &str)> {
     let (file, letter) = (text.chars().next()?, text.chars().nth(1)?);
     let (class, length) = match file {
         'R' if text[2..].starts_with(letter) => ("Pair", 3),
@@ -186,7 +204,7 @@ fn register(text: &str) -> Option<(Token, &str)> {
     Some((Token::Register(Register { letter, class, new_value: file == 'N' }), &text[length..]))
 }
 
-fn immediate(text: &str) -> Option<(Token, &str)> {
+pub fn immediate(text: &str) -> Option<(Token, &str)> {
     fn number(text: &str) -> Option<(u32, &str)> {
         let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
         Some((text[..text.len() - rest.len()].parse().ok()?, rest))

@@ -1,11 +1,16 @@
 //! Hexagon's instructions: the generated table, and the encoder, decoder and printer that read it.
 
+pub(crate) mod duplex;
 mod meaning;
+mod packet;
 mod reg;
 mod row;
+#[cfg(test)]
+pub(crate) mod tests;
 mod word;
 
 pub(crate) use meaning::{Domain, Expr, Operator};
+pub(crate) use packet::Packet;
 pub(crate) use reg::{Class, Reg, RegSet};
 pub(crate) use row::{AddressMode, ImmField, Kind, RegField, Row, Token};
 pub(crate) use word::{Word, deposit, extender, extender_value};

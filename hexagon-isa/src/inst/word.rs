@@ -1,6 +1,6 @@
 //! One instruction word: encoding, decoding and printing.
 
-use super::{Class, ImmField, MAX_REGS, Op, Reg, RegField, Token};
+use super::{CANDIDATES, Class, ImmField, MAX_REGS, Op, Reg, Token};
 use core::fmt;
 
 /// An instruction as the hardware sees it: the exact row, and the value of each of its fields.
@@ -63,18 +63,29 @@ pub(crate) fn extender_value(bits: u32) -> Option<u32> {
     (bits >> 28 == 0 && bits & 0xc000 != 0).then(|| gather(bits, EXTENDER_FIELD) << 6)
 }
 
-fn encode_reg(field: &RegField, reg: Reg, compact: bool) -> u32 {
+pub(super) fn encode_reg(mask: u32, reg: Reg, compact: bool) -> u32 {
     let number = reg.number();
     let number = if compact && number >= 16 { number - 8 } else { number };
-    deposit(number >> u32::from(field.class == Class::Pair), field.mask)
+    deposit(number >> u32::from(reg.is_pair()), mask)
 }
 
-fn decode_reg(field: &RegField, bits: u32, compact: bool) -> Reg {
-    let number = gather(bits, field.mask) << u32::from(field.class == Class::Pair);
-    Reg::physical(field.class, if compact && number >= 8 { number + 8 } else { number })
+pub(super) fn decode_reg(mask: u32, class: Class, bits: u32, compact: bool) -> Reg {
+    let number = gather(bits, mask) << u32::from(class == Class::Pair);
+    Reg::physical(class, if compact && number >= 8 { number + 8 } else { number })
 }
 
-fn decode_imm(field: &ImmField, bits: u32) -> i32 {
+/// The bits for `value`, if it fits. Under an extender the field holds the low six bits, unscaled.
+pub(super) fn encode_imm(field: &ImmField, value: i32, extended: bool) -> Option<u32> {
+    if extended && field.extendable {
+        return Some(deposit(value as u32 & 63, field.mask));
+    }
+    field.fits(value).then(|| deposit((value >> field.scale) as u32, field.mask))
+}
+
+pub(super) fn decode_imm(field: &ImmField, bits: u32, extension: Option<u32>) -> i32 {
+    if let Some(top) = extension.filter(|_| field.extendable) {
+        return (top | gather(bits, field.mask) & 63) as i32;
+    }
     let unused = 32 - field.bits;
     let top = gather(bits, field.mask) << unused;
     (if field.signed { top as i32 >> unused } else { (top >> unused) as i32 }) << field.scale
@@ -110,15 +121,11 @@ impl Word {
                 fits &=
                     (!row.compact || reg.is_compact()) && !(reg.is_pair() && reg.unit() & 1 == 1);
                 fits &= field.tied.is_none_or(|def| self.regs[usize::from(def)] == reg);
-                bits |= encode_reg(field, reg, row.compact);
+                bits |= encode_reg(field.mask, reg, row.compact);
             }
         }
         for (field, &value) in row.imms.iter().zip(&self.imms) {
-            // Under an extender the field holds the low six bits, unscaled.
-            let extended = self.extended && field.extendable;
-            fits &= extended || field.fits(value);
-            let value = if extended { value & 63 } else { value >> field.scale };
-            bits |= deposit(value as u32, field.mask);
+            bits |= encode_imm(field, value, self.extended)?;
         }
         if row.guard_mask != 0 {
             fits &= self.guard.class() == Class::Pred && !self.guard.is_virtual();
@@ -134,10 +141,9 @@ impl Word {
     /// Decodes a word that is neither an extender nor a duplex. `extension` is the value of the
     /// extender before it. The register of a new value is left as `Reg::NONE`: only the packet knows it.
     pub fn decode(bits: u32, extension: Option<u32>) -> Option<Word> {
-        let op = *Op::ALL.iter().find(|op| {
-            let row = op.row();
-            row.fixed_mask != 0 && bits & row.fixed_mask == row.bits
-        })?;
+        let op = *CANDIDATES[bits as usize >> 24]
+            .iter()
+            .find(|op| bits & op.row().fixed_mask == op.row().bits)?;
         let row = op.row();
         let mut word = Word::new(op);
         word.extended = extension.is_some();
@@ -148,20 +154,17 @@ impl Word {
             if field.new_value {
                 word.distance = gather(bits, field.mask) as u8;
             } else {
-                *reg = decode_reg(field, bits, row.compact);
+                *reg = decode_reg(field.mask, field.class, bits, row.compact);
             }
         }
         for (field, value) in row.imms.iter().zip(&mut word.imms) {
-            *value = match extension {
-                Some(top) if field.extendable => (top | gather(bits, field.mask) & 63) as i32,
-                _ => decode_imm(field, bits),
-            };
+            *value = decode_imm(field, bits, extension);
         }
         if row.guard_mask != 0 {
             word.guard = Reg::pred(gather(bits, row.guard_mask));
         }
         word.negated = bits & row.negation_mask != 0;
-        word.dot_new = bits & row.dot_new_mask != 0;
+        word.dot_new = bits & row.dot_new_mask != 0 || op == Op::DeallocReturnIfNew;
         word.taken = bits & row.hint_mask != 0;
         Some(word)
     }

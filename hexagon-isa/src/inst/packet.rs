@@ -1,0 +1,145 @@
+//! Decodes bytes into packets. Whether a packet is legal is a question for `check::packets`.
+
+use super::{AddressMode, Kind, Reg, Word, duplex, extender_value};
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+use smallvec::SmallVec;
+
+/// The values of a word's parse bits, besides 1, which says only that the packet goes on.
+const DUPLEX: u32 = 0;
+const LOOP_END: u32 = 2;
+const LAST: u32 = 3;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Packet {
+    pub offset: u32,
+    /// The offset of the next packet.
+    pub end: u32,
+    /// The instructions in word order, without extenders. A duplex gives two: slot 1's, then slot 0's.
+    pub words: SmallVec<[Word; 4]>,
+    pub has_duplex: bool,
+    /// Whether it is marked `endloop0`, and `endloop1`.
+    pub ends_loop: [bool; 2],
+}
+
+impl Packet {
+    /// Decodes all of `code`.
+    pub fn decode_all(code: &[u8]) -> Result<Vec<Packet>, String> {
+        let (mut packets, mut offset) = (Vec::new(), 0);
+        while (offset as usize) < code.len() {
+            let packet = Self::decode(code, offset)
+                .map_err(|why| format!("the packet at {offset:#x} {why}"))?;
+            offset = packet.end;
+            packets.push(packet);
+        }
+        Ok(packets)
+    }
+
+    /// Which of `packets`, in the order of their offsets, starts at `offset`.
+    pub fn index_at(packets: &[Packet], offset: u32) -> Option<usize> {
+        packets.binary_search_by_key(&offset, |packet| packet.offset).ok()
+    }
+
+    fn decode(code: &[u8], offset: u32) -> Result<Packet, String> {
+        let mut packet = Packet { offset, end: offset, ..Packet::default() };
+        let mut extension = None;
+        for position in 0..4 {
+            let bytes = code[packet.end as usize..].first_chunk().ok_or("is cut short")?;
+            let bits = u32::from_le_bytes(*bytes);
+            let parse = bits >> 14 & 3;
+            packet.end += 4;
+            if parse == LOOP_END {
+                *packet
+                    .ends_loop
+                    .get_mut(position)
+                    .ok_or("has a loop mark past its second word")? = true;
+            }
+            let unknown = move || match extension {
+                Some(_) => format!("extends {bits:#010x}, which is no extendable instruction"),
+                None => format!("holds {bits:#010x}, which is no known instruction"),
+            };
+            match (parse, extender_value(bits)) {
+                (DUPLEX, _) => {
+                    packet.words.extend(duplex::decode(bits, extension).ok_or_else(unknown)?);
+                    packet.has_duplex = true;
+                }
+                (LAST, Some(_)) => return Err("ends in an extender".into()),
+                (_, Some(value)) if extension.is_none() => extension = Some(value),
+                _ => packet.push(Word::decode(bits, extension.take()).ok_or_else(unknown)?),
+            }
+            if parse == DUPLEX || parse == LAST {
+                return Ok(packet);
+            }
+        }
+        Err("has more than four words".into())
+    }
+
+    /// Adds `word`, naming the register of its new value if it has a producer.
+    fn push(&mut self, mut word: Word) {
+        if let Some(operand) = word.op.row().new_value_operand() {
+            let producer = self.producer(self.words.len(), word.distance);
+            word.regs[operand] = producer.map_or(Reg::NONE, |producer| producer.regs[0]);
+        }
+        self.words.push(word);
+    }
+
+    /// The instruction `distance` before the one at `index`, if there is one and it has a result.
+    pub fn producer(&self, index: usize, distance: u8) -> Option<&Word> {
+        let before = self.words[..index].get(index.checked_sub(distance.into())?)?;
+        (before.op.row().defs > 0).then_some(before)
+    }
+
+    /// Each instruction with the offset of its word.
+    pub fn placed(&self) -> impl Iterator<Item = (u32, &Word)> {
+        self.words.iter().scan(self.offset, |next, word| {
+            let offset = (*next + 4 * u32::from(word.extended)).min(self.end - 4);
+            *next = offset + 4;
+            Some((offset, word))
+        })
+    }
+
+    /// Where a direct branch goes, or where the loop that `word` sets up starts.
+    pub fn target(&self, word: &Word) -> Option<u32> {
+        let index = word.op.row().imms.iter().position(|field| field.pc_relative)?;
+        Some(self.offset.wrapping_add_signed(word.imms[index]))
+    }
+}
+
+impl fmt::Display for Packet {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (index, word) in self.words.iter().enumerate() {
+            write!(f, "{} {word}", if index == 0 { "{" } else { ";" })?;
+        }
+        f.write_str(" }")?;
+        (0..2).filter(|&n| self.ends_loop[n]).try_for_each(|n| write!(f, ":endloop{n}"))
+    }
+}
+
+/// What an instruction does with registers and control, as far as its encoding tells.
+impl Word {
+    /// The registers that it writes, shown in its syntax or not.
+    pub fn written(&self) -> impl Iterator<Item = Reg> {
+        let row = self.op.row();
+        self.regs[..row.defs.into()].iter().copied().chain(row.writes.iter())
+    }
+
+    /// Whether it is a branch that is not always taken.
+    pub fn is_conditional_branch(&self) -> bool {
+        self.op.row().kind.is_branch() && self.op.row().negation_mask != 0
+    }
+
+    /// Whether the packet after it is never reached through it: it jumps, or it is a trap, which
+    /// is an access to address 1.
+    pub fn ends_path(&self) -> bool {
+        let row = self.op.row();
+        let traps = self.op.mode() == Some(AddressMode::Absolute) && self.imms[0] == 1;
+        (row.kind == Kind::Jump || traps) && row.negation_mask == 0
+    }
+
+    /// The hardware loop that it sets up.
+    pub fn loop_set_up(&self) -> Option<usize> {
+        [Reg::LC0, Reg::LC1].iter().position(|&count| self.op.row().writes.touches(count))
+    }
+}
