@@ -1,0 +1,1 @@
+"""Measures the backend beside clang. docs/benchmarks.md gives the method."""

@@ -1,0 +1,100 @@
+"""Functions that are large in one way each. Every shape yields the lines of a body.
+
+The body follows `block0(v0: i32, v1: i32):`, where v0 is an address, and returns an `i32`.
+"""
+
+from collections.abc import Callable, Iterator
+
+Lines = Iterator[str]
+
+
+def long_block(instructions: int) -> Lines:
+    """Arithmetic that keeps a window of earlier values live, with loads and stores."""
+    yield from (f"v{n} = load.i32 notrap aligned v0+{4 * n}" for n in range(2, 10))
+    last = 9
+    for step in range(instructions):
+        if step % 16 == 15:
+            yield f"store notrap aligned v{last}, v0+{step % 251 * 4}"
+            continue
+        last += 1
+        if step % 16 == 7:
+            yield f"v{last} = load.i32 notrap aligned v1+{step % 241 * 4}"
+        else:
+            opcode = ("iadd", "bxor", "imul", "isub", "rotl")[step % 5]
+            yield f"v{last} = {opcode} v{last - 1}, v{last - 2 - step % 7}"
+    yield f"return v{last}"
+
+
+def many_blocks(blocks: int) -> Lines:
+    """A chain of diamonds."""
+    yield "jump block1(v1)"
+    for diamond in range(blocks // 3):
+        block, v = 1 + 3 * diamond, 2 + 5 * diamond
+        yield f"block{block}(v{v}: i32):"
+        yield f"v{v + 1} = load.i32 notrap aligned v0+{diamond % 251 * 4}"
+        yield f"v{v + 2} = icmp slt v{v}, v{v + 1}"
+        yield f"brif v{v + 2}, block{block + 1}, block{block + 2}"
+        yield f"block{block + 1}:\nv{v + 3} = iadd v{v}, v{v + 1}"
+        yield f"store notrap aligned v{v + 3}, v1\njump block{block + 3}(v{v + 3})"
+        yield f"block{block + 2}:\nv{v + 4} = bxor v{v}, v{v + 1}\njump block{block + 3}(v{v + 4})"
+    v = 2 + 5 * (blocks // 3)
+    yield f"block{1 + 3 * (blocks // 3)}(v{v}: i32):\nreturn v{v}"
+
+
+def live_pairs(pairs: int) -> Lines:
+    """Loads every value before it stores any, to memory that may be the same."""
+    yield from (f"v{2 + n} = load.i64 notrap aligned v0+{8 * n}" for n in range(pairs))
+    yield from (f"store notrap aligned v{1 + pairs - n}, v1+{8 * n}" for n in range(pairs))
+    yield "return v1"
+
+
+def loop_nest(depth: int) -> Lines:
+    """Counted loops, one inside the other."""
+    yield "v2 = iconst.i32 0\nv3 = iconst.i32 1\njump block1(v2)"
+    for level in range(1, depth):
+        yield f"block{level}(v{4 * level}: i32):\njump block{level + 1}(v2)"
+    yield f"block{depth}(v{4 * depth}: i32):\njump block{depth + 1}"
+    for level in range(depth, 0, -1):
+        block, v = 2 * depth + 1 - level, 4 * level
+        yield f"block{block}:\nstore notrap aligned v{v}, v0+{level % 251 * 4}"
+        yield f"v{v + 1} = iadd v{v}, v3\nv{v + 2} = icmp slt v{v + 1}, v1"
+        yield f"brif v{v + 2}, block{level}(v{v + 1}), block{block + 1}"
+    yield f"block{2 * depth + 1}:\nreturn v1"
+
+
+def branch_table(entries: int) -> Lines:
+    """A table with a block for every ten entries."""
+    cases = entries // 10
+    targets = ", ".join(f"block{2 + entry * 7919 % cases}" for entry in range(entries))
+    yield f"br_table v1, block1(v1), [{targets}]\nblock1(v2: i32):\nreturn v2"
+    for case in range(cases):
+        yield f"block{2 + case}:\nv{3 + case} = load.i32 notrap aligned v0+{4 * case}"
+        yield f"jump block1(v{3 + case})"
+
+
+def long_code(kibibytes: int) -> Lines:
+    """A loop, with a way round it, whose every step takes at least 16 bytes."""
+    yield "brif v1, block1, block2\nblock1:"
+    for step in range(kibibytes * 64):
+        yield f"v{3 + step} = iconst.i32 {0x10000 + step * 7919 % 0x7000_0000}"
+        yield f"store notrap aligned v{3 + step}, v0+{0x10000 + 8 * step}"
+    yield "v2 = load.i32 notrap aligned v1\nbrif v2, block1, block2\nblock2:\nreturn v1"
+
+
+# Each shape with its full size.
+SHAPES: dict[str, tuple[Callable[[int], Lines], int]] = {
+    shape.__name__: (shape, size)
+    for shape, size in [
+        (long_block, 100_000),
+        (many_blocks, 30_000),
+        (live_pairs, 5_000),
+        (loop_nest, 2_000),
+        (branch_table, 100_000),
+        (long_code, 8_500),
+    ]
+}
+
+
+def function(body: Lines) -> str:
+    header = "function %large(i32, i32) -> i32 system_v {\nblock0(v0: i32, v1: i32):"
+    return "\n".join([header, *body, "}\n"])

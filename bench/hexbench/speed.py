@@ -1,0 +1,107 @@
+"""The reports on generated code: beside clang's, without each pass, and operation by operation."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from statistics import geometric_mean
+from typing import TypeVar
+
+from .compiler import Compiler, optional_passes
+from .measure import by_clang, by_us, checked_run, clang_figures, our_figures
+from .shell import Failed
+from .toolchain import HARNESS
+from .workloads import Workload
+
+T = TypeVar("T")
+
+
+@dataclass
+class Session:
+    """Runs jobs side by side, and counts those that fail."""
+
+    compiler: Compiler
+    pool: ThreadPoolExecutor
+    failures: int = 0
+
+    def each(
+        self, workloads: Sequence[Workload], job: Callable[[Workload], T]
+    ) -> Iterator[tuple[str, T]]:
+        """The result of each job that succeeds, in order, with its workload's name."""
+        for workload, future in [(w, self.pool.submit(job, w)) for w in workloads]:
+            try:
+                yield workload.name, future.result()
+            except Failed as error:
+                self.failures += 1
+                print(f"{workload.name:16}FAILED: {error}")
+
+
+def compare(session: Session, title: str, workloads: Sequence[Workload]) -> None:
+    def both(workload: Workload) -> list[tuple[int, int]]:
+        ours = our_figures(workload, session.compiler)
+        return list(zip(astuple(ours), astuple(clang_figures(workload))))
+
+    columns = (f"{name:>11}{'clang':>11}{'ratio':>7}" for name in ("packets", "cycles", "bytes"))
+    print(f"{title:16}{''.join(columns)}")
+    ratios = []
+    for name, pairs in session.each(workloads, both):
+        ratios.append([ours / theirs for ours, theirs in pairs])
+        print(f"{name:16}" + "".join(f"{a:11}{b:11}{a / b:7.2f}" for a, b in pairs))
+    if len(ratios) == len(workloads) > 1:
+        for name, summary in (("geometric mean", geometric_mean), ("worst", max)):
+            print(f"{name:16}" + "".join(f"{summary(column):29.3f}" for column in zip(*ratios)))
+    print()
+
+
+def passes(session: Session, workloads: Sequence[Workload]) -> None:
+    """Prints what turning off each pass costs, relative to having them all."""
+    base = dict(session.each(workloads, lambda w: our_figures(w, session.compiler)))
+    working = [workload for workload in workloads if workload.name in base]
+    print(f"{'with':34}{'packets':>8}{'cycles':>8}{'bytes':>8}  most packets lost")
+    for setting in [*(f"{name}=false" for name in optional_passes()), "opt_level=none"]:
+        compiler = session.compiler.setting(setting)
+        ratios = {
+            name: [off / on for off, on in zip(astuple(figures), astuple(base[name]))]
+            for name, figures in session.each(working, lambda w: our_figures(w, compiler))
+        }
+        if not ratios or len(ratios) < len(working):
+            print(f"{setting:34}FAILED")
+            continue
+        means = "".join(f"{geometric_mean(column):8.3f}" for column in zip(*ratios.values()))
+        worst = max(ratios, key=lambda name: ratios[name][0])
+        print(f"{setting:34}{means}  {ratios[worst][0]:.2f} {worst}")
+    print()
+
+
+def _operations() -> Iterator[Workload]:
+    def operation(name: str, kind: str, operand: str, expression: str) -> Workload:
+        flags = (f"-DT={kind}", f"-DOPERAND={operand}", f"-DOPERATION={expression}")
+        return Workload(f"operation/{name}", (HARNESS / "operation.c",), (), flags, ("-O2",))
+
+    for bits in (32, 64):
+        for sign, kind in (("u", f"uint{bits}_t"), ("s", f"int{bits}_t")):
+            yield operation(f"{sign}div{bits}", kind, "INTEGER", "a/b")
+            yield operation(f"{sign}rem{bits}", kind, "INTEGER", "a%b")
+    for bits, kind, suffix in ((32, "float", "f"), (64, "double", "")):
+        yield operation(f"div_f{bits}", kind, "REAL", "a/b")
+        yield operation(f"fma_f{bits}", kind, "REAL", f"__builtin_fma{suffix}(a,b,c)")
+        for name in ("sqrt", "floor", "ceil", "trunc", "rint"):
+            yield operation(f"{name}_f{bits}", kind, "REAL", f"__builtin_{name}{suffix}(a)")
+
+
+def operations(session: Session) -> None:
+    """Prints the mean cost of a function that does one operation, its routine included."""
+
+    def both(workload: Workload) -> list[float]:
+        with tempfile.TemporaryDirectory() as scratch:
+            ours = checked_run(workload, by_us(workload, session.compiler, Path(scratch)))
+        runs = (ours, by_clang(workload)[0].run())
+        packets = [run.packets - run.executed["run"] for run in runs]
+        cycles = [run.cycles - run.executed["run"] - run.stalled["run"] for run in runs]
+        return [total / 1000 for total in packets + cycles]
+
+    print(f"{'operation':16}{'packets':>9}{'clang':>9}{'cycles':>9}{'clang':>9}")
+    for name, figures in session.each(list(_operations()), both):
+        print(f"{Path(name).name:16}" + "".join(f"{figure:9.1f}" for figure in figures))
+    print()
