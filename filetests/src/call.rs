@@ -17,6 +17,11 @@ impl Call {
         Self { function: function.into(), args }
     }
 
+    /// The name of the function.
+    pub fn function(&self) -> &str {
+        &self.function
+    }
+
     /// Refuses a call whose arguments or results do not fit `signature`.
     pub(crate) fn check(&self, signature: &Signature) -> Result<(), String> {
         let sizes = signature.params.iter().map(|param| param.value_type.bytes());

@@ -204,3 +204,34 @@ fn name_packet(image: &Image, message: &str) -> String {
     });
     named.unwrap_or_else(|| message.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use cranelift_codegen::ir::UserFuncName;
+
+    /// The outcome of a call of one packet, and then `jumpr r31`.
+    fn outcome_of(packet: u32) -> String {
+        let mut function = Function::new();
+        function.name = UserFuncName::testcase("f");
+        let mut compiled = CompiledFunction::default();
+        compiled.code = [packet, 0x529f_c000].into_iter().flat_map(u32::to_le_bytes).collect();
+        let mut executable = Executable::new(&crate::backend(&[]).unwrap());
+        executable.add(&function, compiled).unwrap();
+        executable.run(&[Call::new("%f", vec![])], &Emulator::strict()).unwrap()[0].to_string()
+    }
+
+    #[test]
+    fn only_a_callee_saved_register_must_survive() {
+        const SET_TO_ZERO: u32 = 0x7800_c000;
+        assert_eq!(outcome_of(SET_TO_ZERO | 15), "[]");
+        assert_eq!(outcome_of(SET_TO_ZERO | 16), "returned with r16 changed");
+        assert_eq!(outcome_of(SET_TO_ZERO | 27), "returned with r27 changed");
+    }
+
+    #[test]
+    fn an_instruction_that_kills_the_emulator_fails() {
+        const BRKPT: u32 = 0x6c20_c000;
+        assert!(outcome_of(BRKPT).contains("ERROR"));
+    }
+}
