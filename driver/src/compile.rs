@@ -6,7 +6,7 @@ use clap::Args;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use hexagon_filetests::{ClifFile, Definitions, FunctionText, Recorder, Settings, Source, Timings};
-use hexagon_filetests::{check_pass_name, for_each_in_order, listing, replace_file};
+use hexagon_filetests::{check_pass_name, for_each_in_order, replace_file};
 use hexagon_isa::object::{self, LineTable};
 use hexagon_isa::{Backend, CompiledFunction, Program, Scratch};
 use std::fmt::Write as _;
@@ -32,6 +32,9 @@ pub struct Options {
     /// Print each function's packets
     #[arg(short = 'D', long)]
     disasm: bool,
+    /// With -D, print the offset and the words of each instruction too
+    #[arg(long, requires = "disasm")]
+    show_words: bool,
     /// Print the time that each pass took, summed over the threads
     #[arg(short = 'T')]
     time_passes: bool,
@@ -197,7 +200,8 @@ impl Worker {
                 let _ = writeln!(printed, "{function}");
             }
             if options.disasm {
-                let _ = writeln!(printed, "{}", listing(&compiled, function, backend));
+                let listing = compiled.listing(&function.name).with_params(&function.params);
+                let _ = writeln!(printed, "{}", listing.with_words(options.show_words));
             }
             let mut names = Function::new();
             (names.name, names.params) = (function.name.clone(), function.params.clone());

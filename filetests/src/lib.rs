@@ -49,13 +49,3 @@ pub use suite::{Mode, Report, Suite, Summary, find_files};
 
 /// How long one call may take, unless a caller says otherwise.
 const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
-
-/// The code's words, as directives.
-pub fn listing(
-    compiled: &hexagon_isa::CompiledFunction,
-    _: &cranelift_codegen::ir::Function,
-    _: &hexagon_isa::Backend,
-) -> String {
-    let words = compiled.code.as_chunks().0.iter().copied().map(u32::from_le_bytes);
-    words.map(|word| format!(".word {word:#010x}\n")).collect()
-}

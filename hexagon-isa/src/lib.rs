@@ -16,6 +16,7 @@ mod inst;
 pub mod jit;
 mod legalize;
 pub mod link;
+mod listing;
 #[cfg(feature = "module")]
 pub mod module;
 #[cfg(feature = "object")]
@@ -33,6 +34,7 @@ pub use compiled::{
     Trap, UnwindRow,
 };
 pub use error::Error;
+pub use listing::Listing;
 pub use observer::Observer;
 pub use program::{Data, Linkage, Program, Symbol};
 pub use reloc::{Reloc, RelocKind, RelocTarget};

@@ -95,7 +95,7 @@ impl Text {
             }
             Self::Listing => {
                 let compiled = function.with_context(&mut context, compile)?;
-                crate::listing(&compiled, &context.func, backend)
+                compiled.listing(&context.func.name).with_params(&context.func.params).to_string()
             }
             Self::Unwind => unwind_rows(&function.with_context(&mut context, compile)?),
             Self::Remarks => {

@@ -100,6 +100,16 @@ impl Packet {
         })
     }
 
+    /// What follows its closing brace in assembly.
+    pub fn loop_marks(&self) -> &'static str {
+        match self.ends_loop {
+            [false, false] => "",
+            [true, false] => ":endloop0",
+            [false, true] => ":endloop1",
+            [true, true] => ":endloop0:endloop1",
+        }
+    }
+
     /// Where a direct branch goes, or where the loop that `word` sets up starts.
     pub fn target(&self, word: &Word) -> Option<u32> {
         let index = word.op.row().imms.iter().position(|field| field.pc_relative)?;
@@ -112,8 +122,7 @@ impl fmt::Display for Packet {
         for (index, word) in self.words.iter().enumerate() {
             write!(f, "{} {word}", if index == 0 { "{" } else { ";" })?;
         }
-        f.write_str(" }")?;
-        (0..2).filter(|&n| self.ends_loop[n]).try_for_each(|n| write!(f, ":endloop{n}"))
+        write!(f, " }}{}", self.loop_marks())
     }
 }
 
