@@ -139,13 +139,16 @@ fn every_row_has_the_slots_that_llvm_gives_it() {
         .map(|word| {
             let is_store = word.op.row().kind.is_store();
             let second = if is_store { "memw(r9+#0) = r9" } else { "r20 = memw(r9+#0)" };
-            assembly(&with_producers(&mut Rng::with_seed(0), word)).replace('}', ";") + second + " }"
+            assembly(&with_producers(&mut Rng::with_seed(0), word)).replace('}', ";")
+                + second
+                + " }"
         })
         .collect();
     let doubled = llvm::packets(&doubled, &[NO_DUPLEXES]);
     let wrong = ops.iter().zip(theirs).zip(doubled).filter_map(|((op, slots), doubled)| {
         let row = op.row();
-        let agree = if row.slots == 0b11 { slots == 1 && doubled.is_ok() } else { slots == row.slots };
+        let agree =
+            if row.slots == 0b11 { slots == 1 && doubled.is_ok() } else { slots == row.slots };
         (!agree).then(|| format!("{}: LLVM has {slots:04b}", row.name))
     });
     assert_none(&wrong.collect::<Vec<_>>());

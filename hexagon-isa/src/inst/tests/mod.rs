@@ -3,6 +3,7 @@
 mod duplexes;
 mod encodings;
 pub(crate) mod llvm;
+mod meanings;
 pub(crate) mod parse;
 
 use super::{Class, ImmField, Op, Reg, Word, duplex, extender};
