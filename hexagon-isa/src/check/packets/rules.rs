@@ -1,19 +1,9 @@
 //! The rules that one packet must obey.
 
+use crate::check::{Verdict, require};
 use crate::inst::{Class, Kind, Op, Packet, Reg, Word};
 use alloc::format;
-use alloc::string::String;
 use smallvec::SmallVec;
-
-type Verdict = Result<(), String>;
-
-macro_rules! require {
-    ($holds:expr, $($why:tt)*) => {
-        if !$holds {
-            return Err(format!($($why)*));
-        }
-    };
-}
 
 pub(super) fn check(packet: &Packet, cpu: u8) -> Verdict {
     for (index, word) in packet.words.iter().enumerate() {
@@ -73,11 +63,11 @@ fn company<'a>(word: &Word, others: impl Iterator<Item = &'a Word>) -> Verdict {
     let is_new_store = row.kind == Kind::Store && reads_new_value(word);
     let excludes_stores = row.lone_store || row.kind == Kind::Memop || is_new_store;
     for other in others {
-        let allowed = !row.solo
-            && (!row.alu_company || is_integer_arithmetic(other))
-            && !(excludes_stores && kind(other).is_store())
-            && !(row.lone_branch && kind(other).is_branch());
-        require!(allowed, "`{word}` cannot share a packet with `{other}`");
+        let clashes = row.solo
+            || row.alu_company && !is_integer_arithmetic(other)
+            || excludes_stores && kind(other).is_store()
+            || row.lone_branch && kind(other).is_branch();
+        require!(!clashes, "`{word}` cannot share a packet with `{other}`");
     }
     Ok(())
 }

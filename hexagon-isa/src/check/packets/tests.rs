@@ -220,8 +220,14 @@ fn legal_order(words: &[Word]) -> Option<Vec<Word>> {
 /// but for the rules that LLVM's assembler leaves to its user, and the table's caution over company.
 #[test]
 fn random_packets_are_judged_as_llvm_judges_them() {
-    const STRICTER: &[&str] =
-        &["written twice", "loop set-up", "the packet writes", "through r31", "`dccleaninva", "dfmpyl"];
+    const STRICTER: &[&str] = &[
+        "written twice",
+        "loop set-up",
+        "the packet writes",
+        "through r31",
+        "`dccleaninva",
+        "dfmpyl",
+    ];
     let mut ops: Vec<Op> = real_ops().collect();
     let kind = |op: &Op| {
         (op.row().kind as u8, op.row().slots, op.row().regs.first().map(|r| r.class as u8))
