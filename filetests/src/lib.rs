@@ -39,13 +39,16 @@ mod suite;
 pub use call::{Call, Outcome};
 pub use emulator::{Emulator, Executable};
 pub use input::{ClifFile, Definitions, FunctionText, ParsedFunction, Source};
-pub use interpreter::interpret;
+pub use interpreter::{Interpreter, interpret};
 pub use parallel::for_each_in_order;
 pub use recorder::{Recorder, Timings};
 pub use replace::replace_file;
 pub use run_line::RunLine;
 pub use settings::{Settings, backend, check_pass_name};
 pub use suite::{Mode, Report, Suite, Summary, find_files};
+
+/// The addresses of `%__test_memory`. It ends where a signed comparison would go wrong.
+pub const TEST_MEMORY: std::ops::Range<u32> = 0x7fff_0000..0x8000_0000;
 
 /// How long one call may take, unless a caller says otherwise.
 const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);

@@ -2,7 +2,7 @@
 
 use super::runtime::{self, Field, Record};
 use super::{Emulator, Unavailable, trampoline};
-use crate::{Call, Outcome, ParsedFunction, Recorder, Timings};
+use crate::{Call, Outcome, ParsedFunction, Recorder, Timings, panics};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, Signature};
@@ -35,13 +35,20 @@ impl Executable {
     /// Compiles `functions`.
     pub fn compile(backend: &Backend, functions: &[Function]) -> Result<Self> {
         let mut executable = Self::new(backend);
+        executable.extend(functions).map(|()| executable)
+    }
+
+    /// Compiles more functions. After an error, those before the one at fault can still be run.
+    pub fn extend(&mut self, functions: &[Function]) -> Result<()> {
+        let backend = self.program.backend().clone();
         for function in functions {
             let mut context = Context::for_function(function.clone());
-            let compiled = backend.compile(&mut context);
-            let added = compiled.and_then(|compiled| executable.add(&context.func, compiled));
+            let compiled = panics::catch(|| backend.compile(&mut context))
+                .map_err(|panic| anyhow!("in {}: the compiler panicked: {panic}", function.name))?;
+            let added = compiled.and_then(|compiled| self.add(&context.func, compiled));
             added.with_context(|| format!("in {}", function.name))?;
         }
-        Ok(executable)
+        Ok(())
     }
 
     /// The error has a message for every function that does not compile.

@@ -1,6 +1,7 @@
 //! The memory map, and the data that `runtime/start.s` reads and writes.
 
 use super::elf::{self, Segment};
+use crate::TEST_MEMORY;
 use anyhow::{Result, ensure};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Signature;
@@ -12,8 +13,6 @@ const PAGE: u32 = Layout::LINUX_PAGE_SIZE;
 
 // The memory map. Everything has unmapped pages on both sides.
 const CONTROL: u32 = 0x2_0000;
-/// It ends where a signed comparison of addresses would go wrong.
-const TEST_MEMORY: u32 = 0x8000_0000 - PAGE;
 const STACK_SIZE: u32 = 128 << 20;
 pub(super) const STACK_TOP: u32 = 0x9000_0000;
 const SIGNAL_STACK: u32 = 0x9100_0000;
@@ -53,7 +52,7 @@ pub(super) fn import(symbol: &Symbol) -> Option<u32> {
         "memset" => Entry::Memset.address(),
         "memcmp" => Entry::Memcmp.address(),
         "__cranelift_throw" => Entry::Throw.address(),
-        "__test_memory" => TEST_MEMORY,
+        "__test_memory" => TEST_MEMORY.start,
         _ => return None,
     })
 }
@@ -185,7 +184,7 @@ pub(super) fn program(image: &Image, records: &[Record], timeout: Duration) -> R
         |address, size, bytes| Segment { address, size, bytes, protection: Protection::Write };
     let mut segments = vec![
         data(CONTROL, control.len() as u32, &control[..]),
-        data(TEST_MEMORY, PAGE, &[]),
+        data(TEST_MEMORY.start, PAGE, &[]),
         data(STACK_TOP - STACK_SIZE, STACK_SIZE, &[]),
         data(SIGNAL_STACK, PAGE, &[]),
     ];

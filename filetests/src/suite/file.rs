@@ -2,8 +2,8 @@
 
 use super::commands::{self, Command, Text};
 use super::{Mode, Report, Suite, expectation};
+use crate::Interpreter;
 use crate::emulator::Unavailable;
-use crate::interpreter::interpret_within;
 use crate::run_line::Expected;
 use crate::{
     ClifFile, Definitions, Executable, Outcome, ParsedFunction, RunLine, Settings, Source,
@@ -226,7 +226,11 @@ impl Test<'_> {
         let functions: Vec<_> = self.functions.iter().map(|f| f.function.clone()).collect();
         let timeout = self.suite.emulator.timeout;
         let calls = self.run_lines.iter().map(|placed| &placed.run.call);
-        let run = || calls.map(|call| interpret_within(&functions, call, timeout)).collect();
+        let run = || {
+            let mut interpreter = Interpreter::new(&functions);
+            interpreter.timeout = timeout;
+            calls.map(|call| interpreter.call(call)).collect()
+        };
         Ok(self.report.timings.time("interpret", run))
     }
 

@@ -1,15 +1,18 @@
 //! Calls through `cranelift-interpreter`. Its own driver recurses at every call, tail calls too,
 //! and cannot time out, so this one steps it.
 
+mod state;
+
 use crate::{Call, Outcome, panics};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::{Block, Endianness, Function, Inst, LibCall, Opcode, TrapCode};
+use cranelift_codegen::ir::{Block, Function, Inst, LibCall, Opcode, TrapCode};
 use cranelift_interpreter::environment::FunctionStore;
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::{InterpreterState, LibCallValues};
 use cranelift_interpreter::state::{InterpreterFunctionRef, State};
 use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
+use state::{MappedState, MendedInstruction};
 use std::time::{Duration, Instant};
 
 /// The memory that the active frames may take, for their slots and their values.
@@ -20,41 +23,58 @@ const STEPS_PER_CHECK: u32 = 1 << 12;
 
 /// Interprets `call`. `functions` must be valid CLIF, with different names.
 pub fn interpret(functions: &[Function], call: &Call) -> Outcome {
-    interpret_within(functions, call, crate::DEFAULT_TIMEOUT)
+    Interpreter::new(functions).call(call)
 }
 
-pub(crate) fn interpret_within(functions: &[Function], call: &Call, timeout: Duration) -> Outcome {
-    let result = panics::catch(|| Machine::new(functions).run(call, timeout))
-        .unwrap_or_else(|panic| Err(anyhow!("the interpreter cannot run this: {panic}")));
-    result.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")))
-}
-
-struct Machine<'a> {
-    state: InterpreterState<'a>,
+/// Interprets calls one after another. `%__test_memory` keeps its contents between them.
+pub struct Interpreter<'a> {
+    /// The time that one call may take.
+    pub timeout: Duration,
+    /// About how many instructions one call may execute.
+    pub max_steps: u64,
+    state: MappedState<'a>,
     /// The calls that are waiting for results.
     callers: Vec<Inst>,
     stack_bytes: u64,
 }
 
-impl<'a> Machine<'a> {
-    fn new(functions: &'a [Function]) -> Self {
+impl<'a> Interpreter<'a> {
+    /// `functions` must be valid CLIF, with different names.
+    pub fn new(functions: &'a [Function]) -> Self {
         let mut store = FunctionStore::default();
         for function in functions {
             store.add(function.name.to_string(), function);
         }
-        let mut state =
+        let core =
             InterpreterState::default().with_function_store(store).with_libcall_handler(libcall);
-        state.native_endianness = Endianness::Little;
-        Self { state, callers: Vec::new(), stack_bytes: 0 }
+        let (timeout, state) = (crate::DEFAULT_TIMEOUT, MappedState::new(core));
+        Self { timeout, max_steps: u64::MAX, state, callers: Vec::new(), stack_bytes: 0 }
     }
 
-    fn run(mut self, call: &Call, timeout: Duration) -> Result<Outcome> {
-        let function = self.state.functions.get_by_name(&call.function);
+    /// The contents of `%__test_memory`.
+    pub fn test_memory(&mut self) -> &mut [u8] {
+        &mut self.state.test_memory.stack
+    }
+
+    /// Makes one call.
+    pub fn call(&mut self, call: &Call) -> Outcome {
+        let result = panics::catch(|| self.run(call))
+            .unwrap_or_else(|panic| Err(anyhow!("the interpreter cannot run this: {panic}")));
+        self.callers.clear();
+        while !self.state.core.frame_stack.is_empty() {
+            self.leave();
+        }
+        result.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")))
+    }
+
+    fn run(&mut self, call: &Call) -> Result<Outcome> {
+        let function = self.state.core.functions.get_by_name(&call.function);
         let function = function.with_context(|| format!("{} is not defined", call.function))?;
         call.check(&function.signature).map_err(anyhow::Error::msg)?;
         let start = Instant::now();
         let mut inst = self.enter(function, call.args.clone())?;
-        while start.elapsed() < timeout {
+        for _ in 0..self.max_steps.div_ceil(STEPS_PER_CHECK.into()) {
+            ensure!(start.elapsed() < self.timeout, "timed out after {:?}", self.timeout);
             for _ in 0..STEPS_PER_CHECK {
                 inst = match self.step(inst)? {
                     ControlFlow::Assign(values) => self.finish(inst, values.into_vec())?,
@@ -83,7 +103,7 @@ impl<'a> Machine<'a> {
                 };
             }
         }
-        bail!("timed out after {timeout:?}")
+        bail!("took more than {} steps", self.max_steps)
     }
 
     /// The interpreter's own step, mended in two places: it takes the address of an indirect call
@@ -104,7 +124,7 @@ impl<'a> Machine<'a> {
                 InterpreterFunctionRef::Function(callee) => ControlFlow::Call(callee, args.into()),
             });
         }
-        Ok(match step(&mut self.state, DfgInstructionContext::new(inst, dfg))? {
+        Ok(match step(&mut self.state, MendedInstruction(DfgInstructionContext::new(inst, dfg)))? {
             ControlFlow::Trap(CraneliftTrap::User(TrapCode::INTEGER_OVERFLOW))
                 if opcode == Opcode::Srem =>
             {
@@ -115,8 +135,9 @@ impl<'a> Machine<'a> {
     }
 
     fn enter(&mut self, function: &'a Function, args: Vec<DataValue>) -> Result<Inst> {
-        self.stack_bytes += frame_bytes(function);
-        ensure!(self.stack_bytes <= MAX_STACK_BYTES, "the interpreter's stack overflowed");
+        let stack_bytes = self.stack_bytes + frame_bytes(function);
+        ensure!(stack_bytes <= MAX_STACK_BYTES, "the interpreter's stack overflowed");
+        self.stack_bytes = stack_bytes;
         self.state.push_frame(function);
         self.jump(function.layout.entry_block().context("the function has no block")?, args)
     }
