@@ -1,0 +1,93 @@
+//! What one seed gives: functions, calls of the last of them, and the interpreter's answers.
+
+use crate::generate::{self, Choices, Omitted};
+use crate::{memory, settings};
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::Function;
+use hexagon_filetests::{Call, Interpreter, Outcome};
+
+/// Loops that wrap round may run for ever, and the interpreter is slow.
+const MAX_STEPS: u64 = 12_000;
+
+pub struct Case {
+    pub seed: u64,
+    pub functions: Vec<Function>,
+    pub trials: Vec<Trial>,
+    /// How many calls were dropped: they ran too long, strayed from their windows, broke a promise
+    /// of their memory flags, or are beyond the interpreter.
+    pub dropped: usize,
+    /// The parts that can be left out, each before those inside it.
+    pub parts: Vec<u64>,
+}
+
+/// A call between the two that fill and sum the memory, each with what it should give.
+pub type Trial = [(Call, Outcome); 3];
+
+fn returned(values: &[u32]) -> Outcome {
+    let values = values.iter().map(|&value| DataValue::I32(value as i32)).collect();
+    Outcome::Returned { values, packets: 0 }
+}
+
+impl Case {
+    pub fn new(seed: u64, settings: &[String], omitted: &Omitted) -> Self {
+        let mut choices = Choices::new(seed, omitted);
+        let has_pinned = settings.iter().any(|setting| setting == settings::PINNED_REGISTER);
+        let (functions, inputs) = generate::program(&mut choices, &format!("f{seed}"), has_pinned);
+        let name = functions.last().expect("a program has an entry").name.to_string();
+
+        let mut interpreter = Interpreter::new(&functions);
+        interpreter.max_steps = MAX_STEPS;
+        let (mut trials, mut dropped) = (Vec::new(), 0);
+        for input in inputs {
+            memory::fill(interpreter.test_memory(), input.fill, input.mask);
+            let outside = memory::LOW.end..memory::HIGH.start;
+            let before = interpreter.test_memory()[outside.clone()].to_vec();
+            let call = Call::new(&name, input.args);
+            let mut outcome = interpreter.call(&call);
+            let after = interpreter.test_memory();
+            if after[outside.clone()] != before {
+                after[outside].copy_from_slice(&before);
+                outcome = Outcome::Failed("wrote outside the windows".into());
+            }
+            let fill = [input.fill, input.mask].map(|word| DataValue::I32(word as i32));
+            match outcome {
+                Outcome::Failed(_) => dropped += 1,
+                outcome => trials.push([
+                    (Call::new("%fill", fill.into()), returned(&[])),
+                    (call, outcome),
+                    (Call::new("%checksum", vec![]), returned(&[memory::checksum(after)])),
+                ]),
+            }
+        }
+        Self { seed, functions, trials, dropped, parts: choices.into_parts() }
+    }
+
+    /// A filetest of the first trial, or of them all if the functions use no memory.
+    pub fn filetest(&self, settings: &[String]) -> String {
+        let line = |(call, outcome): &(Call, Outcome)| match outcome {
+            Outcome::Trapped(code) => format!("; run: {call} traps {code}\n"),
+            returned => format!("; run: {call} == {returned}\n"),
+        };
+        let uses_memory = self.functions.iter().any(|function| {
+            let mut insts = function.layout.blocks().flat_map(|b| function.layout.block_insts(b));
+            insts.any(|inst| {
+                let opcode = function.dfg.insts[inst].opcode();
+                opcode.can_load() || opcode.can_store()
+            })
+        });
+        let header = format!("test interpret\ntest run\ntarget hexagon {}", settings.join(" "));
+        let header = header.trim_end();
+        let functions: Vec<String> = self.functions.iter().map(Function::to_string).collect();
+        let functions = functions.join("\n");
+        match (self.trials.first(), &memory::functions()[..]) {
+            (Some(trial), [fill, checksum]) if uses_memory => {
+                let [before, call, after] = trial.each_ref().map(line);
+                format!("{header}\n\n{fill}{before}\n{functions}{call}\n{checksum}{after}")
+            }
+            _ => {
+                let lines: String = self.trials.iter().map(|trial| line(&trial[1])).collect();
+                format!("{header}\n\n{functions}{lines}")
+            }
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Random programs: a function of statements over variables, and the functions that it calls.
+//!
+//! A program has one meaning. The bits of a computed NaN and the address of a stack slot never
+//! reach a result. What cannot be ruled out here, such as a loop that runs away, the interpreter
+//! finds, and that call is dropped.
+
+mod access;
+mod calls;
+mod choices;
+mod loops;
+mod scalars;
+mod statements;
+mod style;
+mod values;
+mod vectors;
+
+pub use choices::{Choices, Omitted};
+
+use crate::memory;
+use access::Array;
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::types::{I8, I32, I64};
+use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, Opcode, Signature};
+use cranelift_codegen::ir::{Type, UserFuncName, Value};
+use cranelift_codegen::isa::CallConv;
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
+use hexagon_filetests::TEST_MEMORY;
+use loops::Loop;
+use std::sync::LazyLock;
+use style::Style;
+
+const CALLS_PER_PROGRAM: usize = 6;
+
+/// The arguments of a call, and how to fill the memory before it.
+pub struct Input {
+    pub args: Vec<DataValue>,
+    pub fill: u32,
+    pub mask: u32,
+}
+
+/// The functions, of which the last is `name`, and the inputs to call that one with.
+pub fn program(c: &mut Choices, name: &str, has_pinned: bool) -> (Vec<Function>, Vec<Input>) {
+    let style = Style::new(c, has_pinned);
+    let mut functions: Vec<Function> = Vec::new();
+    for index in 0..style.callees {
+        let signature = calls::random_signature(c, &style, functions.last());
+        let name = format!("{name}_{index}");
+        functions.push(Generator::function(c, &style, &functions, &name, signature, false));
+    }
+    let signature = entry_signature(c);
+    functions.push(Generator::function(c, &style, &functions, name, signature, true));
+    if !c.keep() {
+        functions.iter_mut().for_each(remove_dead_code);
+    }
+    let inputs = (0..CALLS_PER_PROGRAM).filter_map(|index| {
+        let input = c.begin().then(|| input(c, &style, index));
+        c.end();
+        input
+    });
+    (functions, inputs.collect())
+}
+
+/// Two arrays, a trip count, and some numbers. Each signature costs the runner a trampoline.
+fn entry_signature(c: &mut Choices) -> Signature {
+    let abi = |types: &[Type]| types.iter().copied().map(AbiParam::new).collect();
+    let call_conv = c.pick(&[CallConv::SystemV, CallConv::SystemV, CallConv::Tail]);
+    Signature { params: abi(&[I32, I32, I32, I32, I64, I8]), returns: abi(&[I32]), call_conv }
+}
+
+fn input(c: &mut Choices, style: &Style, index: usize) -> Input {
+    let middle = memory::WINDOW / 2;
+    let near = |c: &mut Choices, offset: usize| {
+        let distance = c.pick(&[0, 4, 8, 16, 32]);
+        (offset as u32).wrapping_add_signed(c.i32(-distance..=distance)) & !(style.alignment - 1)
+    };
+    let runs_off = style.faults && c.one_in(3);
+    let first = near(c, if runs_off { memory::HIGH.end - 48 } else { memory::HIGH.start + middle });
+    let second = match style.disjoint {
+        true => memory::LOW.start + if runs_off && c.bool() { 48 } else { middle },
+        false => first as usize,
+    };
+    let [first, second] = [first, near(c, second)].map(|offset| TEST_MEMORY.start + offset);
+    let trips = [c.u32(..=1), c.u32(2..=3), c.u32(4..=6), c.u32(7..=9), c.u32(10..=19), c.u32(..8)];
+    let words = [first, second, trips[index], c.integer(32) as u32];
+    let mut args: Vec<DataValue> = words.map(|word| DataValue::I32(word as i32)).into();
+    args.extend([DataValue::I64(c.integer(64) as i64), DataValue::I8(c.integer(8) as i8)]);
+    let mask = c.weighted(&[(4, !0), (1, 0x0303_0303), (1, 0x8000_0007), (1, 0xc1f0_0000)]);
+    Input { args, fill: c.u32(..), mask }
+}
+
+/// Builds one function. Its methods are spread over the files of this folder.
+struct Generator<'a, 'c> {
+    b: FunctionBuilder<'a>,
+    c: &'a mut Choices<'c>,
+    style: &'a Style,
+    callees: &'a [Function],
+    /// The variables that statements assign.
+    variables: Vec<(Variable, Type)>,
+    flags: Vec<Variable>,
+    /// Values that never change, for operands and to start the variables from.
+    inputs: Vec<Value>,
+    /// A small number that is not known until the call.
+    trips: Value,
+    /// What can be accessed here, the arrays of the innermost loop last.
+    arrays: Vec<Array>,
+    /// The loops that are open, the innermost last.
+    loops: Vec<Loop>,
+    /// The block that works out the results from the variables.
+    end: Block,
+}
+
+impl Generator<'_, '_> {
+    fn function(
+        c: &mut Choices,
+        style: &Style,
+        callees: &[Function],
+        name: &str,
+        signature: Signature,
+        is_entry: bool,
+    ) -> Function {
+        static BACKEND: LazyLock<hexagon_isa::Backend> =
+            LazyLock::new(|| hexagon_filetests::backend(&[]).expect("the default settings"));
+        let mut function = Function::with_name_signature(UserFuncName::testcase(name), signature);
+        let mut context = FunctionBuilderContext::new();
+        let mut b = FunctionBuilder::new(&mut function, &mut context);
+        let (start, end) = (b.create_block(), b.create_block());
+        b.append_block_params_for_function_params(start);
+        b.switch_to_block(start);
+        let params = b.block_params(start).to_vec();
+        let pointers = if is_entry { 2 } else { 1 };
+        let (trips, inputs) = (params[pointers], params[pointers..].to_vec());
+        let (variables, flags, arrays, loops) = Default::default();
+        let mut this =
+            Generator { b, c, style, callees, variables, flags, inputs, trips, arrays, loops, end };
+        if style.pinned_register && is_entry {
+            this.b.ins().set_pinned_reg(params[3]);
+        }
+        this.declare_arrays(&params[..pointers]);
+        this.declare_variables(if is_entry { style.variables } else { style.variables / 2 });
+        this.body(is_entry);
+        this.b.ins().jump(end, &[]);
+        this.b.switch_to_block(end);
+        this.finish(is_entry);
+        this.b.seal_all_blocks();
+        this.b.finalize(BACKEND.frontend_config());
+        function.dfg.resolve_all_aliases();
+        function
+    }
+
+    /// Makes a part of the program. Shrinking may leave it out, and then this gives `None`.
+    fn part<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let made = self.c.begin().then(|| make(self));
+        self.c.end();
+        made
+    }
+
+    fn type_of(&self, value: Value) -> Type {
+        self.b.func.dfg.value_type(value)
+    }
+
+    fn declare_variables(&mut self, extra: usize) {
+        let mut types = self.style.types.clone();
+        types.extend((0..extra).map(|_| self.c.pick(&self.style.types)));
+        for ty in types {
+            let variable = self.b.declare_var(ty);
+            let value = self.part(|this| this.initial_value(ty));
+            let value = value.unwrap_or_else(|| self.constant_of(ty, 0));
+            self.b.def_var(variable, value);
+            self.variables.push((variable, ty));
+        }
+        for _ in 0..self.style.flags {
+            let (flag, value) = (self.b.declare_var(I8), self.boolean(1));
+            self.b.def_var(flag, value);
+            self.flags.push(flag);
+        }
+    }
+
+    /// Returns a digest of most of the variables, so that they stay live to the end.
+    fn finish(&mut self, is_entry: bool) {
+        let mut digest = self.b.ins().iconst(I32, 0);
+        let variables = self.variables.iter().map(|&(variable, _)| variable);
+        for variable in variables.chain(self.flags.iter().copied()).collect::<Vec<_>>() {
+            if self.c.keep() & !self.c.one_in(8) {
+                let value = self.b.use_var(variable);
+                digest = self.fold(digest, value);
+            }
+        }
+        if is_entry {
+            self.b.ins().return_(&[digest]);
+        } else {
+            self.leave_callee(digest);
+        }
+    }
+}
+
+/// Tidies a shrunk function for its reader.
+fn remove_dead_code(function: &mut Function) {
+    loop {
+        let blocks = function.layout.blocks();
+        let insts: Vec<_> = blocks.flat_map(|block| function.layout.block_insts(block)).collect();
+        let used: std::collections::HashSet<Value> =
+            insts.iter().flat_map(|&inst| function.dfg.inst_values(inst)).collect();
+        let is_dead = |inst| {
+            let (results, opcode) =
+                (function.dfg.inst_results(inst), function.dfg.insts[inst].opcode());
+            let effects = [Opcode::can_trap, Opcode::can_load, Opcode::can_store, Opcode::is_call];
+            !results.is_empty()
+                && !effects.iter().any(|has| has(opcode))
+                && !results.iter().any(|result| used.contains(result))
+        };
+        let dead: Vec<_> = insts.into_iter().filter(|&inst| is_dead(inst)).collect();
+        if dead.is_empty() {
+            return;
+        }
+        dead.into_iter().for_each(|inst| function.layout.remove_inst(inst));
+    }
+}

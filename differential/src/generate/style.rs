@@ -1,0 +1,84 @@
+//! What one program is made of. Each uses few features, so that it uses them densely enough for
+//! the passes to find their patterns.
+
+use super::Choices;
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::types::*;
+
+pub const INTEGERS: [Type; 5] = [I8, I16, I32, I64, I128];
+const VECTORS: [Type; 6] = [I8X16, I16X8, I32X4, I64X2, F32X4, F64X2];
+const SHORT_VECTORS: [Type; 6] = [I8X8, I16X4, I32X2, F32X2, I8X4, I16X2];
+
+pub struct Style {
+    /// The types of variables. One that is listed twice is twice as likely.
+    pub types: Vec<Type>,
+    pub variables: usize,
+    /// Variables that hold the results of compares.
+    pub flags: usize,
+    pub statements: usize,
+    pub expression_depth: u32,
+    /// Whether the function is one nest of loops over arrays.
+    pub is_kernel: bool,
+    /// Whether only the everyday operations are used.
+    pub is_plain: bool,
+    pub callees: usize,
+    pub branches: bool,
+    pub loops: bool,
+    pub memory: bool,
+    pub stack_slots: usize,
+    pub atomics: bool,
+    pub big_endian: bool,
+    pub traps: bool,
+    /// Whether an array may run into an unmapped page.
+    pub faults: bool,
+    /// What the addresses of the two arrays are multiples of.
+    pub alignment: u32,
+    /// Whether the arrays are far apart, and say so with alias regions.
+    pub disjoint: bool,
+    pub pinned_register: bool,
+}
+
+impl Style {
+    pub fn new(c: &mut Choices, pinned_register: bool) -> Self {
+        let mut types = vec![I32; c.usize(1..=3)];
+        let groups: [(u32, &[Type]); 7] = [
+            (2, &[I64]),
+            (3, &[I8, I16]),
+            (5, &[F32]),
+            (5, &[F64]),
+            (10, &[I128]),
+            (40, &[F16]),
+            (40, &[F128]),
+        ];
+        types.extend(groups.iter().filter(|group| c.one_in(group.0)).flat_map(|group| group.1));
+        for (rarity, vectors) in [(8, VECTORS), (20, SHORT_VECTORS)] {
+            if c.one_in(rarity) {
+                types.extend([c.pick(&vectors), c.pick(&vectors)]);
+            }
+        }
+        let is_kernel = c.u8(..5) < 2;
+        let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });
+        let callees = if c.one_in(if is_kernel { 15 } else { 3 }) { c.usize(1..=2) } else { 0 };
+        Self {
+            types,
+            variables: if is_crowded { c.usize(10..30) } else { c.usize(0..5) },
+            flags: c.weighted(&[(4, 0), (2, 2), (1, 7)]),
+            statements: c.usize(1..=if is_kernel { 4 } else { 8 }),
+            expression_depth: c.u32(1..=3),
+            is_kernel,
+            is_plain: c.one_in(2),
+            callees,
+            branches: c.one_in(if is_kernel { 3 } else { 1 }),
+            loops: is_kernel || c.bool(),
+            memory: !c.one_in(if is_kernel { 10 } else { 3 }),
+            stack_slots: if c.one_in(5) { c.usize(1..=2) } else { 0 },
+            atomics: c.one_in(15),
+            big_endian: c.one_in(15),
+            traps: c.one_in(5),
+            faults: c.one_in(5),
+            alignment: c.weighted(&[(6, 16), (1, 4), (1, 2), (2, 1)]),
+            disjoint: c.one_in(3),
+            pinned_register,
+        }
+    }
+}

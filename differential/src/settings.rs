@@ -1,0 +1,32 @@
+//! Random settings.
+
+use fastrand::Rng;
+use hexagon_isa::settings::Flags;
+
+/// The switches of the optional passes.
+pub fn passes() -> Vec<&'static str> {
+    Flags::default().iter().filter(|setting| setting.value == "true").map(|s| s.name).collect()
+}
+
+/// Mostly the default pipeline, since that is what people use; else one pass off, or several.
+pub fn random(seed: u64) -> Vec<String> {
+    let rng = &mut Rng::with_seed(seed);
+    let mut off = passes();
+    rng.shuffle(&mut off);
+    off.truncate([0, 0, 0, 1, 1, 3, off.len() / 2][rng.usize(..7)]);
+    let others = [
+        (8, "opt_level=none"),
+        (10, "opt_level=speed_and_size"),
+        (8, "cpu=v66"),
+        (6, "is_pic"),
+        (10, "long_calls"),
+        (8, "preserve_frame_pointers"),
+        (10, "enable_nan_canonicalization"),
+        (10, PINNED_REGISTER),
+    ];
+    let others = others.iter().filter(|&&(rarity, _)| rng.u8(..rarity) == 0);
+    let off = off.iter().map(|name| format!("{name}=false"));
+    off.chain(others.map(|(_, setting)| setting.to_string())).collect()
+}
+
+pub const PINNED_REGISTER: &str = "enable_pinned_reg";

@@ -1,0 +1,58 @@
+use crate::case::Case;
+use crate::generate::Omitted;
+use crate::judge::{Verdict, judge_one};
+use crate::{Options, run, shrink};
+use clap::Parser;
+use cranelift_codegen::ir::Opcode;
+use hexagon_filetests::{Emulator, Mode, Outcome, Source, Suite};
+use std::collections::HashSet;
+
+fn opcodes(case: &Case) -> impl Iterator<Item = Opcode> {
+    case.functions.iter().flat_map(|function| {
+        let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+        insts.map(|inst| function.dfg.insts[inst].opcode())
+    })
+}
+
+#[test]
+fn a_short_run_finds_no_difference() {
+    let tally = run(&Options::parse_from(["", "1200", "--no-shrink"])).unwrap();
+    assert_eq!((tally.functions, tally.differences), (1200, 0));
+    assert!(tally.traps > 100 && tally.dropped < tally.calls / 10, "{tally}");
+}
+
+#[test]
+fn programs_use_most_opcodes() {
+    let settings = [crate::settings::PINNED_REGISTER.into()];
+    let mut seen = HashSet::new();
+    (0..1000).for_each(|seed| seen.extend(opcodes(&Case::new(seed, &settings, &Omitted::new()))));
+    assert!(seen.len() >= 130, "only {} opcodes", seen.len());
+}
+
+#[test]
+fn a_wrong_expectation_is_a_difference() {
+    let mut case = Case::new(0, &[], &Omitted::new());
+    assert_eq!(judge_one(&case, &[]).unwrap(), Verdict::Agrees);
+    // The checksum of the memory comes last.
+    case.trials[0][2].1 = Outcome::Returned { values: vec![0i32.into()], packets: 0 };
+    assert!(matches!(judge_one(&case, &[]).unwrap(), Verdict::Differs(_)));
+}
+
+/// The backend is made out to be wrong wherever a function stores a byte and has a trial.
+#[test]
+fn a_failure_shrinks_to_a_small_filetest_that_runs() {
+    let is_wrong =
+        |case: &Case| !case.trials.is_empty() && opcodes(case).any(|o| o == Opcode::Istore8);
+    let mut cases = (0..).map(|seed| Case::new(seed, &[], &Omitted::new()));
+    let case = cases.find(|case| is_wrong(case) && opcodes(case).count() > 300).unwrap();
+    let judge = |case: &Case, _: &[String]| {
+        Ok(if is_wrong(case) { Verdict::Differs("wrong".into()) } else { Verdict::Agrees })
+    };
+    let text = shrink::shrink(case.seed, vec!["is_pic".into()], judge).unwrap();
+    assert!(text.contains("istore8") && !text.contains("is_pic"), "{text}");
+    assert!(text.lines().count() < 150, "{text}");
+    let report =
+        Suite::new(Mode::Test, Emulator::strict()).run_source(&Source::new("shrunk", text));
+    let report = report.unwrap();
+    assert_eq!((report.failures, report.run_lines), (vec![], 3));
+}
