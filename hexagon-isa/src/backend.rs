@@ -42,8 +42,14 @@ impl Builder {
     /// Makes the backend, with Cranelift's shared settings.
     pub fn finish(&self, flags: Flags) -> Result<Backend, Error> {
         let pulley = isa::lookup_by_name("pulley32").map_err(|e| Error::Internal(e.to_string()))?;
+        let trusting_stand_in = pulley.finish(changed(&flags, &[("enable_verifier", "false")]))?;
         let stand_in = pulley.finish(flags)?;
-        Ok(Backend { triple: self.triple.clone(), isa_flags: self.isa_flags, stand_in })
+        Ok(Backend {
+            triple: self.triple.clone(),
+            isa_flags: self.isa_flags,
+            stand_in,
+            trusting_stand_in,
+        })
     }
 }
 
@@ -66,6 +72,8 @@ pub struct Backend {
     /// Cranelift's verifier learns the pointer width only from a `TargetIsa`, which cannot be
     /// implemented outside Cranelift. This is `pulley32`, with our flags; it never compiles.
     pub(crate) stand_in: OwnedTargetIsa,
+    /// The same with the verifier off.
+    pub(crate) trusting_stand_in: OwnedTargetIsa,
 }
 
 /// Working memory that [`Backend::compile_with`] reuses from one function to the next.
@@ -129,6 +137,33 @@ impl Backend {
     pub fn compile_routine(&self, routine: Routine) -> Result<CompiledFunction, Error> {
         pipeline::compile_routine(self, routine)
     }
+}
+
+impl Backend {
+    /// Routines are shared between functions and objects, so they are compiled alike whatever the
+    /// settings of their callers: optimised, and with no frame that they do not need.
+    pub(crate) fn for_routines(&self) -> Result<Backend, Error> {
+        let changes = [
+            ("opt_level", "speed"),
+            ("enable_nan_canonicalization", "false"),
+            ("preserve_frame_pointers", "false"),
+            ("bb_padding_log2_minus_one", "0"),
+        ];
+        Builder { triple: self.triple.clone(), isa_flags: self.isa_flags }
+            .finish(changed(self.flags(), &changes))
+    }
+}
+
+/// `flags`, with some settings given other values.
+fn changed(flags: &Flags, changes: &[(&str, &str)]) -> Flags {
+    let mut builder = cranelift_codegen::settings::builder();
+    for setting in flags.iter() {
+        let own = setting.value_string();
+        let value =
+            changes.iter().find(|change| change.0 == setting.name).map_or(&*own, |change| change.1);
+        builder.set(setting.name, value).expect("Cranelift accepts the values that it prints");
+    }
+    Flags::new(builder)
 }
 
 impl fmt::Debug for Backend {

@@ -1,31 +1,202 @@
-//! The passes, in order, and the driver that runs them.
+//! The passes, in order, and the driver that runs, switches off, shows and checks them.
 
-use crate::{Backend, CompiledFunction, Error, Observer, Routine, Scratch};
-use cranelift_codegen::Context;
+use crate::frame::{self, Frame};
+use crate::mir::Function;
+use crate::passes::{late, loops, ssa};
+use crate::schedule::{self, Code};
+use crate::settings::Switch;
+use crate::{
+    Backend, CompiledFunction, Error, Observer, Routine, Scratch, check, emit, legalize, lower,
+    regalloc,
+};
+use alloc::format;
+use alloc::vec::Vec;
+use cranelift_codegen::settings::OptLevel;
+use cranelift_codegen::{Context, ir};
 
-pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
-    ["optimize"].into_iter()
+/// What a pass has to hand besides the function.
+pub(crate) struct Env<'a> {
+    pub backend: &'a Backend,
+    pub observer: &'a mut dyn Observer,
+    pub scratch: &'a mut Scratch,
+    pub frame: Frame,
+    /// The packets, once they are made.
+    pub code: Code,
+    /// Whether the function had a loop when the loop passes began.
+    pub has_loops: bool,
 }
 
+impl Env<'_> {
+    pub fn is_on(&self, switch: Switch) -> bool {
+        self.backend.isa_flags().is_on(switch)
+    }
+
+    pub fn optimizing(&self) -> bool {
+        self.backend.flags().opt_level() != OptLevel::None
+    }
+
+    /// Whether speed may be bought with size.
+    pub fn may_grow(&self) -> bool {
+        self.backend.flags().opt_level() == OptLevel::Speed
+    }
+}
+
+#[derive(Clone, Copy)]
+enum When {
+    Always,
+    /// Unless `opt_level` is `none`.
+    Optimizing,
+    /// The same, if the switch is on.
+    On(Switch),
+}
+
+#[derive(Clone, Copy)]
+enum Run {
+    Plain(fn(&mut Function)),
+    /// Only for a function that has loops.
+    OnLoops(fn(&mut Function, &mut Env)),
+    Full(fn(&mut Function, &mut Env) -> Result<(), Error>),
+}
+
+type Pass = (&'static str, When, Run);
+
+use Run::{Full, OnLoops, Plain};
+use When::{Always, On, Optimizing};
+
+/// Each of these takes SSA form with the blocks in reverse post-order, and leaves the same.
+const SSA_PASSES: &[Pass] = &[
+    ("dead-code", Always, Plain(ssa::dead_code::run)),
+    ("simplify-cfg", Optimizing, Plain(ssa::simplify_cfg::run)),
+    ("align", Always, Full(ssa::align::run)),
+    ("fuse", Always, Plain(ssa::fuse::run)),
+    ("dead-code", Always, Plain(ssa::dead_code::run)),
+    ("schedule", On(Switch::Scheduler), Plain(schedule::before_allocation)),
+];
+
+const LATE_PASSES: &[Pass] = &[
+    ("regalloc", Always, Full(regalloc::run)),
+    ("expand-atomics", Always, Plain(late::atomics::run)),
+    ("idle-copies", Always, Plain(late::copies::remove_idle)),
+    ("frame", Always, Full(frame::run)),
+    ("cfg-optimizer", On(Switch::CfgOptimizer), Plain(ssa::simplify_cfg::run)),
+    ("layout", Always, Plain(late::layout::run)),
+    ("packetize", Always, Full(schedule::packetize)),
+];
+
+pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
+    let machine = SSA_PASSES.iter().chain(LATE_PASSES).map(|pass| pass.0);
+    let all = ["optimize", "legalize", "lower"].into_iter().chain(machine).chain(["emit"]);
+    let mut names = Vec::new();
+    all.for_each(|name| names.extend((!names.contains(&name)).then_some(name)));
+    names.into_iter()
+}
+
+/// Cranelift's own passes, but for NaN canonicalisation, which `legalize` does.
 pub(crate) fn optimize(
     backend: &Backend,
     context: &mut Context,
-    _observer: &mut dyn Observer,
+    observer: &mut dyn Observer,
 ) -> Result<(), Error> {
-    Ok(context.optimize(&*backend.stand_in, &mut Default::default())?)
+    observer.pass_started("optimize");
+    if context.func.layout.entry_block().is_none() {
+        return Err(Error::unsupported("a function with no blocks", None));
+    }
+    context.verify_if(&*backend.stand_in)?;
+    // The input is what needs verifying, and Cranelift would do it again after each step.
+    let isa = &*backend.trusting_stand_in;
+    context.flowgraph();
+    context.eliminate_unreachable_code(isa)?;
+    context.remove_constant_phis(isa)?;
+    context.func.dfg.resolve_all_aliases();
+    if backend.flags().opt_level() != OptLevel::None && legalize::egraph_is_safe(&context.func) {
+        context.egraph_pass(isa, &mut Default::default())?;
+        context.func.dfg.resolve_all_aliases();
+    }
+    observer.pass_finished("optimize", &context.func);
+    Ok(())
 }
 
 pub(crate) fn compile(
     backend: &Backend,
     context: &mut Context,
-    _scratch: &mut Scratch,
+    scratch: &mut Scratch,
     observer: &mut dyn Observer,
 ) -> Result<CompiledFunction, Error> {
     optimize(backend, context, observer)?;
-    crate::legalize::run(&context.func, backend)?;
-    Err(Error::unsupported("lowering", None))
+    generate(backend, &context.func, None, scratch, observer)
 }
 
-pub(crate) fn compile_routine(_: &Backend, routine: Routine) -> Result<CompiledFunction, Error> {
-    Err(Error::unsupported(routine.symbol(), None))
+pub(crate) fn compile_routine(
+    backend: &Backend,
+    routine: Routine,
+) -> Result<CompiledFunction, Error> {
+    let backend = backend.for_routines()?;
+    let mut context = Context::for_function(routine.body(backend.isa_flags().cpu()));
+    optimize(&backend, &mut context, &mut ())?;
+    generate(&backend, &context.func, Some(routine), &mut Scratch::default(), &mut ())
+}
+
+fn generate(
+    backend: &Backend,
+    clif: &ir::Function,
+    routine: Option<Routine>,
+    scratch: &mut Scratch,
+    observer: &mut dyn Observer,
+) -> Result<CompiledFunction, Error> {
+    observer.pass_started("legalize");
+    let legal = legalize::run(clif, backend)?;
+    let clif = legal.as_ref().unwrap_or(clif);
+    observer.pass_finished("legalize", clif);
+
+    observer.pass_started("lower");
+    let (mut func, frame) = lower::run(clif, backend, routine).map_err(|error| match error {
+        // The instructions of a legalised function mean nothing to the caller.
+        Error::Unsupported { what, .. } if legal.is_some() => Error::unsupported(what, None),
+        other => other,
+    })?;
+    observer.pass_finished("lower", &func);
+
+    let mut env =
+        Env { backend, observer, scratch, frame, code: Code::default(), has_loops: false };
+    check_ssa(&func, &env, "lower")?;
+    for pass in SSA_PASSES {
+        if run(pass, &mut func, &mut env)? {
+            check_ssa(&func, &env, pass.0)?;
+        }
+    }
+    for pass in LATE_PASSES {
+        run(pass, &mut func, &mut env)?;
+    }
+    env.observer.pass_started("emit");
+    let compiled = emit::run(&func, &env)?;
+    env.observer.pass_finished("emit", &func);
+    Ok(compiled)
+}
+
+/// Says whether the pass ran.
+fn run(&(name, when, body): &Pass, func: &mut Function, env: &mut Env) -> Result<bool, Error> {
+    let wanted = match when {
+        Always => true,
+        Optimizing => env.optimizing(),
+        On(switch) => env.optimizing() && env.is_on(switch),
+    };
+    if !wanted {
+        return Ok(false);
+    }
+    env.observer.pass_started(name);
+    match body {
+        Plain(body) => body(func),
+        OnLoops(body) if env.has_loops => body(func, env),
+        OnLoops(_) => {}
+        Full(body) => body(func, env)?,
+    }
+    env.observer.pass_finished(name, func);
+    Ok(true)
+}
+
+fn check_ssa(func: &Function, env: &Env, pass: &str) -> Result<(), Error> {
+    if !env.is_on(Switch::Checkers) {
+        return Ok(());
+    }
+    check::ssa(func).map_err(|why| Error::Internal(format!("after {pass}: {why}")))
 }

@@ -27,7 +27,7 @@ impl Reloc {
 }
 
 /// What a relocation refers to.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RelocTarget {
     /// A symbol that the function names, or an import that the backend needs.

@@ -97,10 +97,6 @@ impl Flags {
         self.switches >> switch as u32 & 1 == 1
     }
 
-    pub(crate) fn turn(&mut self, switch: Switch, on: bool) {
-        self.set_bit(switch as usize, on);
-    }
-
     fn set_bit(&mut self, bit: usize, on: bool) {
         self.switches = self.switches & !(1 << bit) | u64::from(on) << bit;
     }

@@ -27,10 +27,8 @@ pub fn generate(out: &Path) -> Result<Vec<PathBuf>, String> {
 
     cranelift_codegen_meta::generate_isle(out).map_err(|error| error.to_string())?;
     let mut sources = files_in(&rules_folder, "isle")?;
-    if !sources.is_empty() {
-        sources.extend([out.join("clif_lower.isle"), out.join("table.isle")]);
-        write(&out.join("rules.rs"), &isle::compile(&sources)?)?;
-    }
+    sources.extend([out.join("clif_lower.isle"), out.join("table.isle")]);
+    write(&out.join("rules.rs"), &isle::compile(&sources)?)?;
     Ok(vec![table_folder, rules_folder])
 }
 

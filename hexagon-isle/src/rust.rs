@@ -95,6 +95,23 @@ impl Table<'_> {
         Some(format!("(AddressMode::{mode}, &[{family}])"))
     }
 
+    /// Each operation that can be joined to `row` as its last operand, and the row that does both.
+    fn joined(&self, row: &Row) -> String {
+        let joined = self.rows.iter().filter_map(|both| {
+            let (outer, inner) = both.get("joins")?.split_once(',')?;
+            (outer == row.name).then(|| format!("({}, {})", op(inner), op(&both.name)))
+        });
+        list(joined, |pair| pair)
+    }
+
+    /// The row that computes the same with one more register in place of the immediate.
+    fn register_form<'r>(&self, row: &'r Row) -> Option<&'r str> {
+        let stem = row.name.strip_suffix("_imm").filter(|_| row.imms.len() == 1)?;
+        let other = self.rows.iter().find(|other| other.name == stem)?;
+        (other.imms.is_empty() && other.uses.len() == row.uses.len() + 1 && other.defs == row.defs)
+            .then_some(stem)
+    }
+
     fn entry(&self, row: &Row) -> Result<String, String> {
         let operands: Vec<&Register> = row.defs.iter().chain(&row.uses).collect();
         let regs = list(operands.iter().enumerate(), |(index, register)| {
@@ -121,6 +138,8 @@ impl Table<'_> {
             row.get("slots").unwrap_or("").bytes().map(|slot| 1 << (slot - b'0')).sum();
         let fused = self.rows.iter().filter(|other| other.get("fuses") == Some(&row.name));
         let means = row.get("means").map(|text| meaning::translate(row, text)).transpose()?;
+        let with_immediate =
+            self.rows.iter().find(|other| self.register_form(other) == Some(&row.name));
         let hex = |letter| format!("{:#x}", row.mask(letter));
         let fields = [
             ("name", format!("{:?}", row.name)),
@@ -145,6 +164,9 @@ impl Table<'_> {
             ("opposite", option(row.get("opposite").map(op))),
             ("logic", option(row.get("logic").map(op))),
             ("fused_jumps", format!("&[{}]", list(fused, |other| op(&other.name)))),
+            ("joined", format!("&[{}]", self.joined(row))),
+            ("register_form", option(self.register_form(row).map(op))),
+            ("immediate_form", option(with_immediate.map(|other| op(&other.name)))),
             ("fixed", option(row.get("fixed").map(Into::into))),
             ("addressing", option(self.addressing(row))),
             ("means", option(means.map(|rust| format!("&{rust}")))),

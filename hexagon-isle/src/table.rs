@@ -15,9 +15,12 @@ pub const FLAGS: &[&str] = &[
     "lone_branch",
     "lone_store",
     "early_defs",
+    "commutes",
 ];
-const KEYS: &[&str] =
-    &["slots", "since", "bytes", "reads", "writes", "opposite", "logic", "fuses", "fixed", "means"];
+const KEYS: &[&str] = &[
+    "slots", "since", "bytes", "reads", "writes", "opposite", "logic", "fuses", "fixed", "means",
+    "joins",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Register {

@@ -1,18 +1,18 @@
 //! The checkers that `enable_checkers` turns on. None shares logic with what it checks.
 
-//mir mod allocation;
+mod allocation;
 mod packets;
-//mir #[cfg(test)]
-//mir mod sample;
-//mir mod ssa;
-//mir mod walk;
+#[cfg(test)]
+mod sample;
+mod ssa;
+mod walk;
 
-//mir pub(crate) use allocation::allocation;
+pub(crate) use allocation::allocation;
 pub(crate) use packets::packets;
-//mir pub(crate) use ssa::ssa;
+pub(crate) use ssa::ssa;
 
 use alloc::string::String;
-//mir use walk::{Place, reachable};
+use walk::{Place, reachable};
 
 type Verdict = Result<(), String>;
 

@@ -113,6 +113,10 @@ pub(crate) struct Row {
     pub logic: Option<Op>,
     /// The rows that fuse this one with a jump.
     pub fused_jumps: &'static [Op],
+    /// Each operation that can be joined to this one as its last operand, and the row for both.
+    pub joined: &'static [(Op, Op)],
+    pub register_form: Option<Op>,
+    pub immediate_form: Option<Op>,
     pub fixed: Option<i32>,
     pub addressing: Option<(AddressMode, &'static [Option<Op>; 7])>,
     pub means: Option<&'static Expr>,
@@ -124,6 +128,7 @@ pub(crate) struct Row {
     pub lone_branch: bool,
     pub lone_store: bool,
     pub early_defs: bool,
+    pub commutes: bool,
 }
 
 impl Row {

@@ -94,7 +94,7 @@ fn exit(func: &Function, data: &BlockData) -> Verdict {
         Exit::None => edges == 0 && !data.insts.is_empty(),
         Exit::Jump => edges == 1,
         Exit::Branch(pred) => register(func, pred, Class::Pred).map(|()| edges == 2)?,
-        Exit::EndLoop(level) => level < 2 && edges == 2,
+        Exit::EndLoop(hardware) => hardware.level < 2 && edges == 2,
         Exit::Switch(address, table) => {
             register(func, address, Class::Word)?;
             func.tables[table].iter().all(|&edge| (edge as usize) < edges)

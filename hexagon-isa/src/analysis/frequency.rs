@@ -1,0 +1,85 @@
+//! A guess at how often each block runs and each edge is taken.
+
+use super::{Cfg, Loops};
+use crate::inst::{Kind, Op};
+use crate::mir::{Block, Exit, Function};
+use alloc::vec;
+use alloc::vec::Vec;
+use cranelift_codegen::entity::EntityRef;
+
+/// How many times a loop is taken to go round.
+const TRIPS: f32 = 8.0;
+/// Keeps the frequencies in a deep nest finite.
+const MAX_FREQUENCY: f32 = 1e20;
+
+pub(crate) struct Frequencies {
+    blocks: Vec<f32>,
+    /// For a two-way exit, the chance of edge 0.
+    first_edge: Vec<f32>,
+}
+
+impl Frequencies {
+    /// `func.order` must be a reverse post-order.
+    pub fn new(func: &Function, cfg: &Cfg, loops: &Loops) -> Frequencies {
+        let count = func.blocks.len();
+        let mut this = Frequencies { blocks: vec![0.0; count], first_edge: vec![0.5; count] };
+        for &block in &func.order {
+            let forward =
+                cfg.preds(block).iter().filter(|p| cfg.position(p.block) < cfg.position(block));
+            let arriving: f32 = forward.map(|pred| this.edge(func, pred.block, pred.edge)).sum();
+            let is_header =
+                loops.innermost(block).is_some_and(|index| loops.all[index].header == block);
+            let frequency = if block == func.entry() { 1.0 } else { arriving };
+            this.blocks[block.index()] =
+                (frequency * if is_header { TRIPS } else { 1.0 }).min(MAX_FREQUENCY);
+            if func.blocks[block].edges.len() == 2 {
+                let [first, second] = [0, 1].map(|edge| weight(func, cfg, loops, block, edge));
+                this.first_edge[block.index()] = first / (first + second);
+            }
+        }
+        this
+    }
+
+    pub fn block(&self, block: Block) -> f32 {
+        self.blocks[block.index()]
+    }
+
+    pub fn edge(&self, func: &Function, block: Block, edge: usize) -> f32 {
+        let first = self.first_edge[block.index()];
+        self.block(block)
+            * match (func.blocks[block].edges.len(), edge) {
+                (2, 0) => first,
+                (2, _) => 1.0 - first,
+                (count, _) => 1.0 / count as f32,
+            }
+    }
+}
+
+/// How likely an edge is beside its sibling, by the usual rules of thumb.
+fn weight(func: &Function, cfg: &Cfg, loops: &Loops, block: Block, edge: usize) -> f32 {
+    let data = &func.blocks[block];
+    let target = data.edges[edge].target;
+    let next = &func.blocks[target];
+    if next.cold && !data.cold {
+        return 0.001;
+    }
+    if loops.innermost(block).is_some_and(|index| !loops.contains(index, target)) {
+        return 1.0 / (TRIPS - 1.0);
+    }
+    let mut weight = 1.0;
+    let after = if next.exit == Exit::Jump { next.edges[0].target } else { target };
+    if loops.depth(after) > loops.depth(block) {
+        weight *= 3.0;
+    }
+    if cfg.preds(target).len() == 1 && next.insts.iter().any(|inst| inst.kind() == Kind::Call) {
+        weight *= 0.7;
+    }
+    let test =
+        data.insts.iter().rev().find(|inst| inst.defs().first().copied() == data.exit_operand());
+    let equal_edge = match test.map(|inst| inst.op) {
+        Some(Op::CmpEq | Op::CmpEqImm) => Some(0),
+        Some(Op::CmpNe | Op::CmpNeImm) => Some(1),
+        _ => None,
+    };
+    if equal_edge == Some(edge) { weight * 0.6 } else { weight }
+}

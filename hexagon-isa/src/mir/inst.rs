@@ -1,0 +1,336 @@
+//! An instruction of the machine IR.
+
+use super::{Block, CallId, HardwareLoop, Symbol, Table};
+use crate::inst::{AddressMode, Class, Expr, Kind, MAX_REGS, Op, Reg, Row};
+use cranelift_codegen::ir::{SourceLoc, TrapCode};
+
+/// The condition under which an instruction runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Guard {
+    pub pred: Reg,
+    pub negated: bool,
+}
+
+impl Guard {
+    pub fn when(pred: Reg, value: bool) -> Guard {
+        Guard { pred, negated: !value }
+    }
+
+    pub fn inverse(self) -> Guard {
+        Guard { negated: !self.negated, ..self }
+    }
+}
+
+/// How an instruction refers to a symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reference {
+    /// Its address; or, in a branch or an add to the PC, its distance.
+    Direct,
+    /// The same in a branch, with a range of 32 bits.
+    Far,
+    Plt,
+    Got,
+    TlsGot,
+    TlsPlt,
+    TlsInitialExec,
+    TlsLocalExec,
+}
+
+/// What an instruction refers to besides registers. The address of a block, symbol or table is
+/// added to the extendable immediate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Link {
+    None,
+    Block(Block),
+    Symbol(Symbol, Reference),
+    /// The start of a hardware loop.
+    Loop(HardwareLoop),
+    Table(Table),
+    Call(CallId),
+}
+
+/// The memory that an access can touch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Area {
+    #[default]
+    Any,
+    /// One of CLIF's alias regions.
+    Region(u16),
+    /// A stack slot whose address no other access can have.
+    Slot(u16),
+    Spill,
+    /// The frame record and the callee-saved registers.
+    Saved,
+    /// Memory that nothing writes.
+    Constant,
+}
+
+impl Area {
+    pub fn may_overlap(self, other: Area) -> bool {
+        match (self, other) {
+            (Area::Constant, _) | (_, Area::Constant) => false,
+            (Area::Any, Area::Region(_)) | (Area::Region(_), Area::Any) => true,
+            _ => self == other,
+        }
+    }
+
+    /// Whether it dies with the frame, so that nobody can look at it after a trap.
+    pub fn is_private(self) -> bool {
+        matches!(self, Area::Slot(_) | Area::Spill | Area::Saved)
+    }
+}
+
+/// What is known about a memory access.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub area: Area,
+    pub trap: Option<TrapCode>,
+    /// The address may be misaligned. The `align` pass removes all such accesses.
+    pub unaligned: bool,
+    /// It is safe wherever its address is available.
+    pub can_move: bool,
+    /// It keeps its place among all other accesses.
+    pub atomic: bool,
+}
+
+impl Access {
+    pub fn to(area: Area) -> Access {
+        Access { area, ..Access::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Inst {
+    /// Never a predicated or new-value row: the emitter picks those.
+    pub op: Op,
+    pub regs: [Reg; MAX_REGS],
+    pub imms: [i32; 2],
+    pub guard: Option<Guard>,
+    /// The result when the guard is false; `Reg::NONE` if any value will do.
+    pub otherwise: Reg,
+    pub link: Link,
+    pub access: Access,
+    pub starts_packet: bool,
+    pub loc: SourceLoc,
+}
+
+impl Inst {
+    /// `regs` holds the written registers, then the read ones.
+    pub fn new(op: Op, regs: &[Reg], imms: &[i32]) -> Inst {
+        let mut inst = Inst {
+            op,
+            regs: [Reg::NONE; MAX_REGS],
+            imms: [0; 2],
+            guard: None,
+            otherwise: Reg::NONE,
+            link: Link::None,
+            access: Access::default(),
+            starts_packet: false,
+            loc: SourceLoc::default(),
+        };
+        inst.regs.iter_mut().zip(regs).for_each(|(slot, &reg)| *slot = reg);
+        inst.imms.iter_mut().zip(imms).for_each(|(slot, &imm)| *slot = imm);
+        inst
+    }
+
+    pub fn copy(to: Reg, from: Reg) -> Inst {
+        match to.class() {
+            Class::Pair => Inst::new(Op::Combine, &[to, from.high(), from.low()], &[]),
+            Class::Pred => Inst::new(Op::POr, &[to, from, from], &[]),
+            _ => Inst::new(Op::Copy, &[to, from], &[]),
+        }
+    }
+
+    /// Faults, by loading a word from address 1: misaligned on silicon, and unmapped under QEMU.
+    pub fn trap(code: TrapCode, guard: Option<Guard>) -> Inst {
+        let access = Access { trap: Some(code), ..Access::to(Area::Constant) };
+        Inst { guard, access, ..Inst::new(Op::LoadWAbsolute, &[Reg::SCRATCH], &[1]) }
+    }
+
+    pub fn linked(self, link: Link) -> Inst {
+        Inst { link, ..self }
+    }
+
+    pub fn accessing(self, access: Access) -> Inst {
+        Inst { access, ..self }
+    }
+
+    pub fn at(self, loc: SourceLoc) -> Inst {
+        Inst { loc, ..self }
+    }
+
+    /// Another operation in this one's place, with the same guard, link, access and origin.
+    pub fn replaced(&self, op: Op, regs: &[Reg], imms: &[i32]) -> Inst {
+        let Inst { op, regs, imms, .. } = Inst::new(op, regs, imms);
+        Inst { op, regs, imms, ..*self }
+    }
+
+    #[inline]
+    pub fn row(&self) -> &'static Row {
+        self.op.row()
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        self.row().kind
+    }
+
+    pub fn def(&self) -> Reg {
+        self.defs()[0]
+    }
+
+    #[inline]
+    pub fn defs(&self) -> &[Reg] {
+        &self.regs[..self.row().defs.into()]
+    }
+
+    pub fn defs_mut(&mut self) -> &mut [Reg] {
+        &mut self.regs[..self.op.row().defs.into()]
+    }
+
+    /// The operands that it reads: not the guard, nor a call's arguments.
+    #[inline]
+    pub fn uses(&self) -> &[Reg] {
+        let row = self.row();
+        &self.regs[row.defs.into()..row.regs.len()]
+    }
+
+    #[inline]
+    pub fn uses_mut(&mut self) -> &mut [Reg] {
+        let row = self.row();
+        &mut self.regs[row.defs.into()..row.regs.len()]
+    }
+
+    /// Replaces the read operands, the guard and `otherwise`.
+    #[inline]
+    pub fn map_uses(&mut self, mut map: impl FnMut(Reg) -> Reg) {
+        self.uses_mut().iter_mut().for_each(|reg| *reg = map(*reg));
+        if let Some(guard) = &mut self.guard {
+            guard.pred = map(guard.pred);
+            if self.otherwise.is_some() {
+                self.otherwise = map(self.otherwise);
+            }
+        }
+    }
+
+    /// Each result that must share a register with an input, and that input.
+    pub fn ties(&self) -> impl Iterator<Item = (Reg, Reg)> + '_ {
+        let fields = self.row().regs.iter().zip(self.regs);
+        let tied =
+            fields.filter_map(|(field, reg)| Some((self.regs[usize::from(field.tied?)], reg)));
+        tied.chain(self.otherwise.is_some().then(|| (self.def(), self.otherwise)))
+    }
+
+    /// What it computes, if the table says and neither a guard nor a link is in the way.
+    #[inline]
+    pub fn meaning(&self) -> Option<&'static Expr> {
+        self.row().means.filter(|_| self.guard.is_none() && self.link == Link::None)
+    }
+
+    /// Whether it is `op`, with no guard and no link.
+    #[inline]
+    pub fn is(&self, op: Op) -> bool {
+        self.op == op && self.guard.is_none() && self.link == Link::None
+    }
+
+    /// The register that it copies, if that is all it does.
+    pub fn copied(&self) -> Option<Reg> {
+        match *self.uses() {
+            [from] if self.is(Op::Copy) => Some(from),
+            [a, b] if self.is(Op::POr) && a == b => Some(a),
+            _ => None,
+        }
+    }
+
+    pub fn accesses_memory(&self) -> bool {
+        self.row().bytes != 0
+    }
+
+    /// Whether its results depend on its operands alone, and it does nothing else, so that it may
+    /// run wherever they are available. In SSA form, physical registers other than SP can change.
+    pub fn is_movable(&self) -> bool {
+        let constant = self.access.can_move && self.access.area == Area::Constant;
+        (self.kind().is_pure() || self.kind() == Kind::Load && constant)
+            && !self.has_effects()
+            && self.uses().iter().all(|&reg| reg.is_virtual() || reg == Reg::SP)
+    }
+
+    /// In SSA form: whether it must stay even if its results are unused.
+    #[inline]
+    pub fn has_effects(&self) -> bool {
+        match self.kind() {
+            Kind::Load => self.access.trap.is_some() || self.access.atomic,
+            kind => !kind.is_pure() || self.defs().first().is_none_or(|def| !def.is_virtual()),
+        }
+    }
+
+    /// This instruction under a guard, if it has a predicated form that holds its operands.
+    pub fn guarded(&self, guard: Guard) -> Option<Inst> {
+        let plain = match self.op {
+            Op::Copy => self.replaced(Op::AddImm, &self.regs, &[0]),
+            _ => *self,
+        };
+        let row = plain.row().predicated?.row();
+        // A linker finds the field of a relocation from the opcode, and knows few predicated ones.
+        let linkable = matches!(self.link, Link::None | Link::Block(_));
+        (self.guard.is_none() && linkable && row.accepts(&plain.imms))
+            .then_some(Inst { guard: Some(guard), ..plain })
+    }
+
+    /// The row that encodes it, new values aside.
+    #[inline]
+    pub fn encoded_op(&self) -> Op {
+        self.guard.and(self.row().predicated).unwrap_or(self.op)
+    }
+
+    #[inline]
+    pub fn needs_extender(&self) -> bool {
+        match self.link {
+            Link::Call(_) => !self.row().fits(&self.imms),
+            Link::Symbol(_, reference) if self.kind().is_branch() => reference == Reference::Far,
+            Link::Symbol(..) | Link::Table(_) => true,
+            Link::None | Link::Block(_) | Link::Loop(_) => {
+                !self.encoded_op().row().fits(&self.imms)
+            }
+        }
+    }
+
+    /// How many words of a packet it takes.
+    #[inline]
+    pub fn words(&self) -> usize {
+        1 + usize::from(self.needs_extender())
+    }
+
+    /// The register and offset of an access at a register plus a number.
+    pub fn base_and_offset(&self) -> Option<(Reg, i32)> {
+        match self.op.mode() {
+            _ if self.link != Link::None => None,
+            Some(AddressMode::Offset | AddressMode::StoreImm) => {
+                Some((self.uses()[0], self.imms[0]))
+            }
+            Some(AddressMode::Step | AddressMode::Stride) => Some((self.uses()[0], 0)),
+            None if self.kind() == Kind::Memop => Some((self.uses()[0], self.imms[0])),
+            _ => None,
+        }
+    }
+
+    /// The register that a store writes to memory.
+    pub fn stored(&self) -> Option<Reg> {
+        self.row().stored_operand().map(|index| self.regs[index])
+    }
+
+    /// The same access at `base + offset`, if it can be encoded. Not for post-increments.
+    pub fn rebased(&self, base: Reg, offset: i32) -> Option<Inst> {
+        let mut inst = self.linked(Link::None);
+        if matches!(self.op.mode(), Some(AddressMode::StoreImm) | None) {
+            (inst.uses_mut()[0], inst.imms[0]) = (base, offset);
+        } else {
+            let op = self.op.with_mode(AddressMode::Offset)?;
+            inst = match self.stored() {
+                Some(value) => inst.replaced(op, &[base, value], &[offset]),
+                None => inst.replaced(op, &[self.def(), base], &[offset]),
+            };
+        }
+        inst.encoded_op().row().accepts(&inst.imms).then_some(inst)
+    }
+}

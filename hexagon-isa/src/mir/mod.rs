@@ -1,0 +1,308 @@
+//! The machine IR: blocks of Hexagon instructions.
+//!
+//! It is in SSA form, with block parameters, from lowering to register allocation. Physical
+//! registers such as SP may appear there too; they stand outside SSA and are never allocated.
+//! After allocation the same types hold physical registers only, and blocks have no parameters.
+
+mod display;
+mod inst;
+
+pub(crate) use inst::{Access, Area, Guard, Inst, Link, Reference};
+
+use crate::inst::{Class, Op, Reg, RegSet};
+use crate::{RelocTarget, StackMapEntry};
+use alloc::vec::Vec;
+use cranelift_codegen::entity::{PrimaryMap, entity_impl};
+use cranelift_codegen::ir::{ExceptionTag, SourceLoc};
+use smallvec::{SmallVec, smallvec};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Block(u32);
+entity_impl!(Block, "block");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct CallId(u32);
+entity_impl!(CallId, "call");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Symbol(u32);
+entity_impl!(Symbol, "symbol");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Table(u32);
+entity_impl!(Table, "table");
+
+pub(crate) type Regs = SmallVec<[Reg; 4]>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Edge {
+    pub target: Block,
+    pub args: Regs,
+}
+
+impl Edge {
+    pub fn to(target: Block) -> Edge {
+        Edge { target, args: Regs::new() }
+    }
+}
+
+/// Ties a `loopN` instruction to the block that ends its loop, wherever the loop comes to start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct HardwareLoop {
+    pub id: u32,
+    /// 0 or 1.
+    pub level: u8,
+}
+
+impl HardwareLoop {
+    pub fn registers(self) -> RegSet {
+        [Op::Loop0, Op::Loop1][usize::from(self.level)].row().writes
+    }
+}
+
+/// How control leaves a block, and so what its edges mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Exit {
+    /// No edges: the last instruction returns or traps.
+    #[default]
+    None,
+    Jump,
+    /// Takes edge 0 if the predicate is true, and else edge 1.
+    Branch(Reg),
+    /// Ends a hardware loop. Edge 0 goes round again, and edge 1 leaves.
+    EndLoop(HardwareLoop),
+    /// Jumps to the address in the register, which came from the table.
+    Switch(Reg, Table),
+    /// The last instruction is a call that returns to edge 0 or throws to one of the others.
+    /// Nothing may be put after it.
+    Invoke,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct BlockData {
+    pub params: Regs,
+    pub insts: Vec<Inst>,
+    pub exit: Exit,
+    pub edges: SmallVec<[Edge; 2]>,
+    /// Where the exit came from.
+    pub exit_loc: SourceLoc,
+    pub cold: bool,
+    /// The instructions are a modulo schedule, whose packets `Inst::starts_packet` marks.
+    pub pipelined: bool,
+}
+
+impl BlockData {
+    pub fn successors(&self) -> impl DoubleEndedIterator<Item = Block> + '_ {
+        self.edges.iter().map(|edge| edge.target)
+    }
+
+    pub fn jump(&mut self, edge: Edge) {
+        (self.exit, self.edges) = (Exit::Jump, smallvec![edge]);
+    }
+
+    pub fn branch(&mut self, condition: Reg, taken: Edge, other: Edge) {
+        (self.exit, self.edges) = (Exit::Branch(condition), smallvec![taken, other]);
+    }
+
+    /// The register that the exit itself reads.
+    pub fn exit_operand(&self) -> Option<Reg> {
+        match self.exit {
+            Exit::Branch(reg) | Exit::Switch(reg, _) => Some(reg),
+            _ => None,
+        }
+    }
+
+    /// After allocation: the registers that the exit itself reads.
+    pub fn exit_reads(&self) -> RegSet {
+        match self.exit {
+            Exit::EndLoop(hardware) => hardware.registers(),
+            _ => self.exit_operand().into_iter().collect(),
+        }
+    }
+
+    /// The exit's operand, and the arguments on every edge.
+    pub fn exit_uses(&self) -> impl Iterator<Item = Reg> + '_ {
+        let args = self.edges.iter().flat_map(|edge| edge.args.iter().copied());
+        self.exit_operand().into_iter().chain(args)
+    }
+
+    pub fn map_exit_uses(&mut self, mut map: impl FnMut(Reg) -> Reg) {
+        if let Exit::Branch(reg) | Exit::Switch(reg, _) = &mut self.exit {
+            *reg = map(*reg);
+        }
+        for arg in self.edges.iter_mut().flat_map(|edge| &mut edge.args) {
+            *arg = map(*arg);
+        }
+    }
+}
+
+/// A word that a calling convention wants in a certain register.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fixed {
+    pub value: Reg,
+    pub place: Reg,
+}
+
+/// An item of an exception table, with handlers named by their edge.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Catch {
+    Tag(ExceptionTag, usize),
+    Default(usize),
+    /// The context value is this far above SP.
+    Context(u32),
+}
+
+/// The operands that a calling convention adds to a call, `entry`, `return` or `tail_call`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Call {
+    pub callee: Option<(Symbol, Reference)>,
+    pub args: SmallVec<[Fixed; 4]>,
+    pub results: SmallVec<[Fixed; 2]>,
+    pub clobbers: RegSet,
+    /// Once there is a frame: the registers that must be right although they are not arguments.
+    pub expects: RegSet,
+    /// The bytes of stack arguments that the callee pops.
+    pub popped: u32,
+    pub stack_map: Vec<StackMapEntry>,
+    pub catches: Vec<Catch>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Function {
+    pub blocks: PrimaryMap<Block, BlockData>,
+    /// The blocks in use, the entry first. `Cfg::new` makes this a reverse post-order, and the
+    /// layout pass the order of the code.
+    pub order: Vec<Block>,
+    pub calls: PrimaryMap<CallId, Call>,
+    pub symbols: PrimaryMap<Symbol, RelocTarget>,
+    /// For each entry of a jump table, its index among the edges of the block that switches.
+    pub tables: PrimaryMap<Table, Vec<u32>>,
+    /// The constant pool, which starts the function's read-only data.
+    pub constants: Vec<u8>,
+    /// How many hardware loops have been made.
+    pub hardware_loops: u32,
+    /// For each virtual unit, the register that it is or is half of.
+    owners: Vec<Reg>,
+}
+
+impl Function {
+    pub fn entry(&self) -> Block {
+        self.order[0]
+    }
+
+    /// One more than the highest unit, physical or virtual.
+    pub fn units(&self) -> usize {
+        Reg::FIRST_VIRTUAL + self.owners.len()
+    }
+
+    pub fn new_reg(&mut self, class: Class) -> Reg {
+        let reg = Reg::new(class, self.units() as u32);
+        self.owners.extend(reg.units().map(|_| reg));
+        reg
+    }
+
+    /// The virtual register that `unit` is or is half of.
+    pub fn owner(&self, unit: usize) -> Reg {
+        self.owners[unit - Reg::FIRST_VIRTUAL]
+    }
+
+    pub fn new_block(&mut self, cold: bool) -> Block {
+        let block = self.blocks.push(BlockData { cold, ..BlockData::default() });
+        self.order.push(block);
+        block
+    }
+
+    /// An instruction that computes into new registers.
+    pub fn new_inst(&mut self, op: Op, uses: &[Reg], imms: &[i32]) -> Inst {
+        let row = op.row();
+        let mut inst = Inst::new(op, &[], imms);
+        let defs = usize::from(row.defs);
+        for (reg, field) in inst.regs.iter_mut().zip(&row.regs[..defs]) {
+            *reg = self.new_reg(field.class);
+        }
+        inst.regs[defs..row.regs.len()].copy_from_slice(uses);
+        inst
+    }
+
+    /// Appends a computation to `block`, and returns its result.
+    pub fn append(&mut self, block: Block, op: Op, uses: &[Reg], imms: &[i32]) -> Reg {
+        let inst = self.new_inst(op, uses, imms);
+        self.blocks[block].insts.push(inst);
+        inst.def()
+    }
+
+    /// Puts an empty block on an edge. The arguments move to the new block's jump.
+    pub fn split_edge(&mut self, from: Block, index: usize) -> Block {
+        let target = self.blocks[from].edges[index].target;
+        let middle = self.new_block(self.blocks[from].cold || self.blocks[target].cold);
+        let edge = core::mem::replace(&mut self.blocks[from].edges[index], Edge::to(middle));
+        self.blocks[middle].jump(edge);
+        middle
+    }
+
+    pub fn call_of(&self, inst: &Inst) -> Option<&Call> {
+        match inst.link {
+            Link::Call(call) => Some(&self.calls[call]),
+            _ => None,
+        }
+    }
+
+    /// Visits every register that `inst` names and reads.
+    #[inline]
+    pub fn each_use(&self, inst: &Inst, mut visit: impl FnMut(Reg)) {
+        inst.uses().iter().for_each(|&reg| visit(reg));
+        if let Some(guard) = inst.guard {
+            visit(guard.pred);
+            if inst.otherwise.is_some() {
+                visit(inst.otherwise);
+            }
+        }
+        if let Some(call) = self.call_of(inst) {
+            call.args.iter().for_each(|arg| visit(arg.value));
+        }
+    }
+
+    /// Visits every register that `inst` names and writes.
+    #[inline]
+    pub fn each_def(&self, inst: &Inst, mut visit: impl FnMut(Reg)) {
+        inst.defs().iter().for_each(|&reg| visit(reg));
+        if let Some(call) = self.call_of(inst) {
+            call.results.iter().for_each(|result| visit(result.value));
+        }
+    }
+
+    /// Replaces every register that [`each_use`](Self::each_use) visits.
+    #[inline]
+    pub fn map_uses(&mut self, inst: &mut Inst, mut map: impl FnMut(Reg) -> Reg) {
+        inst.map_uses(&mut map);
+        if let Link::Call(call) = inst.link {
+            self.calls[call].args.iter_mut().for_each(|arg| arg.value = map(arg.value));
+        }
+    }
+
+    /// Replaces every register that `block` reads.
+    pub fn map_block_uses(&mut self, block: Block, mut map: impl FnMut(Reg) -> Reg) {
+        let mut insts = core::mem::take(&mut self.blocks[block].insts);
+        insts.iter_mut().for_each(|inst| self.map_uses(inst, &mut map));
+        self.blocks[block].insts = insts;
+        self.blocks[block].map_exit_uses(map);
+    }
+
+    /// After allocation: every register that `inst` reads, those its syntax hides included.
+    pub fn reads(&self, inst: &Inst) -> RegSet {
+        let mut set = inst.row().reads | self.call_of(inst).map_or(RegSet::EMPTY, |c| c.expects);
+        self.each_use(inst, |reg| set.insert(reg));
+        set
+    }
+
+    /// After allocation: every register that `inst` may change, a callee's clobbers included.
+    pub fn writes(&self, inst: &Inst) -> RegSet {
+        let mut set = inst.row().writes | self.call_of(inst).map_or(RegSet::EMPTY, |c| c.clobbers);
+        self.each_def(inst, |reg| set.insert(reg));
+        set
+    }
+
+    pub fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.order.iter().flat_map(|&block| &self.blocks[block].insts)
+    }
+}

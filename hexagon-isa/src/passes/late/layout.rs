@@ -1,0 +1,53 @@
+//! Orders the blocks, so that the likeliest edges fall through.
+//!
+//! Edges join blocks into chains, the most valuable first. An edge is worth more if falling through
+//! it saves a jump, or lets the packetizer treat both blocks as one trace. Cold chains go last.
+
+use crate::analysis::{Frequencies, Loops};
+use crate::mir::{Block, Exit, Function};
+use alloc::vec::Vec;
+use cranelift_codegen::entity::SecondaryMap;
+
+pub(crate) fn run(func: &mut Function) {
+    let (cfg, loops) = Loops::find(func);
+    let frequencies = Frequencies::new(func, &cfg, &loops);
+    let mut edges: Vec<(f32, Block, Block)> = Vec::new();
+    for &block in &func.order {
+        let data = &func.blocks[block];
+        for (index, target) in data.successors().enumerate() {
+            let worth = match (data.exit, index) {
+                (Exit::Switch(..), _) | (Exit::EndLoop(_), 0) | (Exit::Invoke, 1..) => continue,
+                _ if data.cold != func.blocks[target].cold => continue,
+                // The jump after these would be a packet of its own.
+                (Exit::EndLoop(_) | Exit::Invoke, _) => 4.0,
+                _ if cfg.preds(target).len() == 1 => 3.0,
+                (Exit::Jump, _) => 1.0,
+                // Two jumps can share a packet.
+                _ => 0.5,
+            };
+            edges.push((worth * frequencies.edge(func, block, index), block, target));
+        }
+    }
+    edges.sort_by(|a, b| b.0.total_cmp(&a.0));
+
+    let mut next: SecondaryMap<Block, Option<Block>> =
+        SecondaryMap::with_capacity(func.blocks.len());
+    let mut is_follower = SecondaryMap::<Block, bool>::with_capacity(func.blocks.len());
+    // For the first or last block of a chain, the block at its other end.
+    let mut other_end = next.clone();
+    for (_, from, to) in edges {
+        let (first, last) = (other_end[from].unwrap_or(from), other_end[to].unwrap_or(to));
+        if next[from].is_none() && !is_follower[to] && first != to {
+            (next[from], is_follower[to]) = (Some(to), true);
+            (other_end[first], other_end[last]) = (Some(last), Some(first));
+        }
+    }
+
+    let mut firsts = loops.nested_order(func);
+    firsts.retain(|&block| !is_follower[block]);
+    firsts[1..].sort_by_key(|&block| func.blocks[block].cold);
+    func.order = firsts
+        .into_iter()
+        .flat_map(|first| core::iter::successors(Some(first), |&block| next[block]))
+        .collect();
+}

@@ -1,0 +1,202 @@
+//! The frame of a pass that walks SSA form forwards and replaces instructions as it goes.
+
+use crate::analysis::Uses;
+use crate::inst::{Op, Reg};
+use crate::mir::{Block, Function, Inst};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::SourceLoc;
+
+/// Replacements of registers by others.
+#[derive(Default)]
+pub(crate) struct Aliases {
+    /// By unit: what a word or predicate, and what a whole pair, has become.
+    singles: Vec<Reg>,
+    pairs: Vec<Reg>,
+}
+
+impl Aliases {
+    pub fn is_empty(&self) -> bool {
+        self.singles.is_empty()
+    }
+
+    pub fn set(&mut self, old: Reg, new: Reg) {
+        let set = |table: &mut Vec<Reg>, old: Reg, new: Reg| {
+            table.resize(table.len().max(old.unit() + 1), Reg::NONE);
+            table[old.unit()] = new;
+        };
+        if old.is_pair() {
+            set(&mut self.pairs, old, new);
+        }
+        old.parts().zip(new.parts()).for_each(|(old, new)| set(&mut self.singles, old, new));
+    }
+
+    /// Follows a chain of replacements to its end, and shortens it.
+    #[inline]
+    pub fn resolve(&mut self, reg: Reg) -> Reg {
+        let table = if reg.is_pair() { &mut self.pairs } else { &mut self.singles };
+        let next =
+            |table: &[Reg], reg: Reg| table.get(reg.unit()).copied().filter(|next| next.is_some());
+        let mut end = reg;
+        while let Some(further) = next(table, end) {
+            end = further;
+        }
+        let mut link = reg;
+        while link != end {
+            link = core::mem::replace(&mut table[link.unit()], end);
+        }
+        end
+    }
+
+    pub fn apply(&mut self, func: &mut Function) {
+        for position in (0..func.order.len()).filter(|_| !self.is_empty()).collect::<Vec<_>>() {
+            func.map_block_uses(func.order[position], |reg| self.resolve(reg));
+        }
+    }
+}
+
+pub(crate) struct Rewriter<'a> {
+    pub func: &'a mut Function,
+    pub block: Block,
+    /// Counts that are never too low. Uses that have gone since the walk began still count.
+    uses: Uses,
+    aliases: Aliases,
+    sites: Vec<Option<(Block, u32)>>,
+    loc: SourceLoc,
+}
+
+/// Gives `visit` each instruction, with replacements applied. It calls [`Rewriter::keep`] for the
+/// instruction, or puts something else in its place. What that makes dead is left for `dead_code`.
+pub(crate) fn rewrite(func: &mut Function, visit: impl FnMut(&mut Rewriter, Inst)) {
+    rewrite_with_exits(func, visit, |_| {});
+}
+
+/// The same, and calls `finish` at the end of each block, with replacements applied to its exit.
+pub(crate) fn rewrite_with_exits(
+    func: &mut Function,
+    mut visit: impl FnMut(&mut Rewriter, Inst),
+    mut finish: impl FnMut(&mut Rewriter),
+) {
+    let (uses, block, sites) = (Uses::new(func), func.entry(), alloc::vec![None; func.units()]);
+    let mut rewriter = Rewriter {
+        func,
+        block,
+        uses,
+        aliases: Aliases::default(),
+        sites,
+        loc: SourceLoc::default(),
+    };
+    let mut original = Vec::new();
+    for position in 0..rewriter.func.order.len() {
+        let block = rewriter.func.order[position];
+        rewriter.block = block;
+        original.append(&mut rewriter.func.blocks[block].insts);
+        for mut inst in original.drain(..) {
+            if !rewriter.aliases.is_empty() {
+                rewriter.func.map_uses(&mut inst, |reg| rewriter.aliases.resolve(reg));
+            }
+            rewriter.loc = inst.loc;
+            visit(&mut rewriter, inst);
+        }
+        rewriter.func.blocks[block].map_exit_uses(|reg| rewriter.aliases.resolve(reg));
+        finish(&mut rewriter);
+    }
+}
+
+impl Rewriter<'_> {
+    /// Appends an instruction whose operands are already counted as used.
+    #[inline]
+    pub fn keep(&mut self, inst: Inst) {
+        let insts = &mut self.func.blocks[self.block].insts;
+        for def in inst.defs().iter().filter(|def| def.is_virtual()) {
+            if self.sites.len() < def.units().end {
+                self.sites.resize(def.units().end, None);
+            }
+            self.sites[def.units()].fill(Some((self.block, insts.len() as u32)));
+        }
+        insts.push(inst);
+    }
+
+    /// Appends a new instruction.
+    pub fn push(&mut self, inst: Inst) {
+        self.func.each_use(&inst, |reg| self.uses.add(reg, 1));
+        self.keep(inst.at(self.loc));
+    }
+
+    /// Appends `new`, which takes the place of `old`.
+    pub fn replace(&mut self, old: &Inst, new: Inst) {
+        let mut fresh = new.uses().iter().filter(|reg| !old.uses().contains(reg));
+        fresh.by_ref().for_each(|&reg| self.uses.add(reg, 1));
+        self.keep(new);
+    }
+
+    pub fn compute(&mut self, op: Op, uses: &[Reg], imms: &[i32]) -> Reg {
+        let inst = self.func.new_inst(op, uses, imms);
+        self.push(inst);
+        inst.def()
+    }
+
+    /// Makes every later use of `old` a use of `new`, which must be virtual.
+    pub fn alias(&mut self, old: Reg, new: Reg) {
+        debug_assert!(new.is_virtual() && old.class() == new.class());
+        for (old, new) in old.parts().zip(new.parts()) {
+            self.uses.add(new, self.uses.count(old).saturating_sub(1));
+        }
+        self.aliases.set(old, new);
+    }
+
+    /// The same, where the instruction that is dropped did not read `new`.
+    pub fn reuse(&mut self, old: Reg, new: Reg) {
+        self.uses.add(new, 1);
+        self.alias(old, new);
+    }
+
+    fn site(&self, reg: Reg) -> Option<(Block, usize)> {
+        let (block, index) = (*self.sites.get(reg.unit())?)?;
+        Some((block, index as usize))
+    }
+
+    /// The instruction that writes `reg`, or the pair that it is half of.
+    pub fn writer(&self, reg: Reg) -> Option<&Inst> {
+        self.site(reg).map(|(block, index)| &self.func.blocks[block].insts[index])
+    }
+
+    /// The unguarded instruction whose first result is exactly `reg`.
+    #[inline]
+    pub fn def(&self, reg: Reg) -> Option<Inst> {
+        self.writer(reg).filter(|inst| inst.def() == reg && inst.guard.is_none()).copied()
+    }
+
+    /// The same, if `reg` has one use and is defined in this block.
+    pub fn sole_def(&self, reg: Reg) -> Option<Inst> {
+        self.def(reg).filter(|_| self.is_used_once(reg) && self.is_local(reg))
+    }
+
+    /// Changes the instruction that writes `reg`, where it stands.
+    pub fn change_def(&mut self, reg: Reg, inst: Inst) {
+        if let Some((block, index)) = self.site(reg) {
+            self.func.blocks[block].insts[index] = inst;
+        }
+    }
+
+    pub fn is_local(&self, reg: Reg) -> bool {
+        self.site(reg).is_some_and(|(block, _)| block == self.block)
+    }
+
+    /// The instructions after the one in this block that writes `reg`.
+    pub fn since_def(&self, reg: Reg) -> Option<&[Inst]> {
+        let (block, index) = self.site(reg).filter(|site| site.0 == self.block)?;
+        Some(&self.func.blocks[block].insts[index + 1..])
+    }
+
+    pub fn is_used_once(&self, reg: Reg) -> bool {
+        self.uses.count(reg) == 1
+    }
+
+    pub fn use_count(&self, reg: Reg) -> u32 {
+        self.uses.count(reg)
+    }
+
+    pub fn constant(&self, reg: Reg) -> Option<i32> {
+        self.def(reg).filter(|inst| inst.is(Op::Set)).map(|inst| inst.imms[0])
+    }
+}

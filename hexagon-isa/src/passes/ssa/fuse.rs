@@ -1,0 +1,85 @@
+//! Joins an operation with the one that feeds it, where the table has a row for both.
+//!
+//!     t = mpyi(a,b); d = add(c,t)    =>    d += mpyi(a,b), starting from c
+//!
+//! The inner result must have no other use, nor may an input that the joined row overwrites. Two
+//! instructions that run in any slot become one that needs slot 2 or 3, so they are joined only
+//! while those slots are not the scarce ones in the block. Linear.
+
+use crate::inst::Reg;
+use crate::mir::{Function, Inst};
+use crate::passes::rewrite::{Rewriter, rewrite};
+use cranelift_codegen::entity::SecondaryMap;
+use smallvec::SmallVec;
+
+/// In a block this short, the length of its chains matters and its slots do not.
+const SHORT_BLOCK: u32 = 8;
+
+/// How many instructions a block has, and how many of them need slot 2 or 3.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    all: u32,
+    upper: u32,
+}
+
+fn needs_upper_slot(inst: &Inst) -> bool {
+    inst.row().slots & 0b0011 == 0
+}
+
+pub(crate) fn run(func: &mut Function) {
+    let mut loads = SecondaryMap::<_, Load>::new();
+    for &block in &func.order {
+        let insts = &func.blocks[block].insts;
+        loads[block] = Load {
+            all: insts.len() as u32,
+            upper: insts.iter().filter(|i| needs_upper_slot(i)).count() as u32,
+        };
+    }
+    rewrite(func, |rewriter, outer| {
+        let load = &mut loads[rewriter.block];
+        let has_room = 2 * (load.upper + 1) <= load.all.saturating_sub(1).max(SHORT_BLOCK);
+        let Some((inner, joined)) = best_join(rewriter, &outer, has_room) else {
+            return rewriter.keep(outer);
+        };
+        load.all -= 1;
+        load.upper = load.upper + 1
+            - u32::from(needs_upper_slot(&inner))
+            - u32::from(needs_upper_slot(&outer));
+        rewriter.keep(joined);
+    });
+}
+
+fn best_join(rewriter: &Rewriter, outer: &Inst, has_room: bool) -> Option<(Inst, Inst)> {
+    if outer.row().joined.is_empty() || !outer.is(outer.op) {
+        return None;
+    }
+    let last = outer.uses().len() - 1;
+    let operands = (0..=last).rev().filter(|&index| index == last || outer.row().commutes);
+    let joins = operands.filter_map(|index| {
+        let inner = rewriter
+            .sole_def(outer.uses()[index])
+            .filter(|inner| inner.is(inner.op) && inner.is_movable())?;
+        let joined = join(rewriter, outer, index, &inner)?;
+        (has_room || needs_upper_slot(&inner)).then_some((inner, joined))
+    });
+    // The later of two candidates is likelier to be on the longest chain.
+    joins.min_by_key(|(inner, _)| {
+        (!needs_upper_slot(inner), rewriter.since_def(inner.def()).map(<[_]>::len))
+    })
+}
+
+fn join(rewriter: &Rewriter, outer: &Inst, operand: usize, inner: &Inst) -> Option<Inst> {
+    let others =
+        outer.uses().iter().enumerate().filter(|&(index, _)| index != operand).map(|(_, reg)| reg);
+    let regs: SmallVec<[Reg; 5]> =
+        outer.defs().iter().chain(others).chain(inner.uses()).copied().collect();
+    let imms = [outer, inner].into_iter().flat_map(|inst| &inst.imms[..inst.row().imms.len()]);
+    let imms: SmallVec<[i32; 2]> = imms.copied().collect();
+    let rows =
+        outer.row().joined.iter().filter(|(op, both)| *op == inner.op && both.row().accepts(&imms));
+    let usable = rows.map(|&(_, both)| outer.replaced(both, &regs, &imms)).filter(|joined| {
+        joined.words() < outer.words() + inner.words()
+            && joined.ties().all(|(_, input)| input.is_virtual() && rewriter.is_used_once(input))
+    });
+    usable.min_by_key(|joined| (joined.words(), joined.ties().count()))
+}

@@ -1,0 +1,327 @@
+//! The machine IR as regalloc2 wants to see it: flat arrays of words and predicates.
+
+use super::pairs::{self, Places};
+use crate::abi::CALLEE_SAVED;
+use crate::analysis::{Cfg, Uses};
+use crate::inst::{Class, Op, Reg, RegSet};
+use crate::mir::{Exit, Function, Inst};
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::Range;
+use regalloc2::{
+    Block, InstRange, MachineEnv, Operand, OperandConstraint, OperandKind, OperandPos, PReg,
+    PRegSet, RegClass, VReg,
+};
+use smallvec::SmallVec;
+
+/// regalloc2 starts each search at a number that it spreads over 0 to 62, and takes the next free
+/// register. So that it really does spread values out, which spares the packetizer false
+/// dependences, the caller-saved words are numbered 0, 4, 8 and so on, with the others between.
+fn numbered(reg: Reg) -> PReg {
+    let number = reg.number() as usize;
+    match reg.class() {
+        Class::Pred => PReg::new(number % 2 * 31 + number / 2, RegClass::Float),
+        _ if number < 16 => PReg::new(number * 4, RegClass::Int),
+        // These lie together at the top, so that they are taken in order and few need saving.
+        _ => PReg::new(CALLEE_SAVED_NUMBERS[number - 16], RegClass::Int),
+    }
+}
+
+const CALLEE_SAVED_NUMBERS: [usize; 13] = [46, 47, 49, 50, 51, 53, 54, 55, 57, 58, 59, 61, 62];
+
+pub(super) fn physical(reg: PReg) -> Reg {
+    let number = reg.hw_enc();
+    match reg.class() {
+        RegClass::Int if number.is_multiple_of(4) => Reg::word(number as u32 / 4),
+        RegClass::Int => {
+            Reg::word(16 + CALLEE_SAVED_NUMBERS.partition_point(|&n| n < number) as u32)
+        }
+        _ => Reg::pred((number % 31 * 2 + number / 31) as u32),
+    }
+}
+
+fn numbered_set(set: RegSet) -> PRegSet {
+    set.iter().map(numbered).collect()
+}
+
+pub(super) fn machine(allocatable: RegSet) -> MachineEnv {
+    // Only p0 and p1 can be in a compound jump.
+    let short_predicates = RegSet::of(&[Reg::pred(0), Reg::pred(1)]);
+    let classes =
+        |words, predicates| [numbered_set(words), numbered_set(predicates), PRegSet::empty()];
+    MachineEnv {
+        preferred_regs_by_class: classes(allocatable - CALLEE_SAVED, short_predicates),
+        non_preferred_regs_by_class: classes(
+            allocatable & CALLEE_SAVED,
+            RegSet::PREDICATES - short_predicates,
+        ),
+        scratch_by_class: [Some(numbered(Reg::SCRATCH)), None, None],
+        fixed_stack_slots: Vec::new(),
+    }
+}
+
+fn virtual_reg(reg: Reg) -> VReg {
+    let class = if reg.class() == Class::Pred { RegClass::Float } else { RegClass::Int };
+    VReg::new(reg.unit() - Reg::FIRST_VIRTUAL, class)
+}
+
+fn operand(reg: Reg, place: Option<Reg>, kind: OperandKind, position: OperandPos) -> Operand {
+    let constraint =
+        place.map_or(OperandConstraint::Reg, |at| OperandConstraint::FixedReg(numbered(at)));
+    Operand::new(virtual_reg(reg), constraint, kind, position)
+}
+
+struct BlockView {
+    insts: Range<usize>,
+    successors: Range<usize>,
+    predecessors: Range<usize>,
+    params: Range<usize>,
+    /// Only a jump has arguments, once critical edges are split.
+    args: Range<usize>,
+    cold: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Plain,
+    Branch,
+    Return,
+}
+
+#[derive(Default)]
+pub(super) struct View {
+    blocks: Vec<BlockView>,
+    /// For each instruction: where its operands end, its role, and what it clobbers.
+    insts: Vec<(u32, Role, RegSet)>,
+    operands: Vec<Operand>,
+    neighbours: Vec<Block>,
+    values: Vec<VReg>,
+    registers: usize,
+}
+
+fn extended<T>(list: &mut Vec<T>, more: impl Iterator<Item = T>) -> Range<usize> {
+    let start = list.len();
+    list.extend(more);
+    start..list.len()
+}
+
+impl View {
+    pub fn new(func: &Function, cfg: &Cfg, places: &Places, allocatable: RegSet) -> View {
+        let mut view = View { registers: func.units() - Reg::FIRST_VIRTUAL, ..View::default() };
+        let uses = Uses::new(func);
+        let mut home = vec![u32::MAX; func.units()];
+        let index_of = |block| Block::new(cfg.position(block));
+        for (position, &block) in (0..).zip(&func.order) {
+            let data = &func.blocks[block];
+            let first = view.insts.len();
+            for inst in &data.insts {
+                let is_temporary = |word: Reg| {
+                    home[word.unit()] == position
+                        && uses.count(word) == 1
+                        && !func.owner(word.unit()).is_pair()
+                };
+                view.push_operands(inst, places, allocatable, is_temporary);
+                let clobbers =
+                    view.push_convention(func, inst) & (allocatable | RegSet::PREDICATES);
+                view.insts.push((view.operands.len() as u32, Role::Plain, clobbers));
+                inst.defs().iter().for_each(|def| home[def.unit()] = position);
+            }
+            let role = if data.exit == Exit::None { Role::Return } else { Role::Branch };
+            match view.insts[first..].last_mut() {
+                Some(last) if matches!(data.exit, Exit::None | Exit::Invoke) => last.1 = role,
+                _ => {
+                    view.operands
+                        .extend(data.exit_operand().map(|reg| Operand::reg_use(virtual_reg(reg))));
+                    view.insts.push((view.operands.len() as u32, role, RegSet::EMPTY));
+                }
+            }
+            let args = data.edges.iter().flat_map(|edge| &edge.args);
+            view.blocks.push(BlockView {
+                insts: first..view.insts.len(),
+                successors: extended(&mut view.neighbours, data.successors().map(index_of)),
+                predecessors: extended(
+                    &mut view.neighbours,
+                    cfg.preds(block).iter().map(|p| index_of(p.block)),
+                ),
+                params: extended(
+                    &mut view.values,
+                    data.params.iter().flat_map(|r| r.parts()).map(virtual_reg),
+                ),
+                args: extended(&mut view.values, args.flat_map(|r| r.parts()).map(virtual_reg)),
+                cold: data.cold,
+            });
+        }
+        view
+    }
+
+    /// Lists the inputs in the order of `Inst::map_uses`, then the results.
+    fn push_operands(
+        &mut self,
+        inst: &Inst,
+        places: &Places,
+        allocatable: RegSet,
+        is_temporary: impl Fn(Reg) -> bool,
+    ) {
+        let fixed = fixed_places(inst, places, allocatable, is_temporary);
+        let place_of = |list: &[(Reg, Reg)], reg| {
+            list.iter().find(|entry| entry.0 == reg).map(|entry| entry.1)
+        };
+        let parts = |reg: Reg| {
+            let whole = place_of(&fixed, reg);
+            reg.parts()
+                .enumerate()
+                .map(move |(half, part)| (part, whole.and_then(|at| at.parts().nth(half))))
+        };
+        let start = self.operands.len();
+        let guard = inst.guard.map(|guard| guard.pred);
+        let inputs = inst.uses().iter().copied().chain(guard).chain([inst.otherwise]);
+        for (part, at) in inputs.filter(|reg| reg.is_virtual()).flat_map(parts) {
+            self.operands.push(operand(part, at, OperandKind::Use, OperandPos::Early));
+        }
+        let position = if inst.row().early_defs { OperandPos::Early } else { OperandPos::Late };
+        for &def in inst.defs().iter().filter(|def| def.is_virtual()) {
+            if let Some((_, input)) = inst.ties().find(|tie| tie.0 == def && !def.is_pair()) {
+                let index = self.tied_index(start, inst, input);
+                self.operands.push(Operand::reg_reuse_def(virtual_reg(def), index));
+            } else {
+                self.operands.extend(
+                    parts(def).map(|(part, at)| operand(part, at, OperandKind::Def, position)),
+                );
+            }
+        }
+    }
+
+    /// Where `input`, which is tied to a result, stands among the operands from `start`.
+    fn tied_index(&self, start: usize, inst: &Inst, input: Reg) -> usize {
+        if inst.otherwise == input {
+            return self.operands.len() - start - 1;
+        }
+        let fields = &inst.row().regs[inst.defs().len()..];
+        let before = fields.iter().zip(inst.uses()).take_while(|(field, _)| field.tied.is_none());
+        before.filter(|(_, reg)| reg.is_virtual()).map(|(_, reg)| reg.units().len()).sum()
+    }
+
+    /// Lists a call's arguments and results, and returns what else it changes.
+    fn push_convention(&mut self, func: &Function, inst: &Inst) -> RegSet {
+        let Some(call) = func.call_of(inst) else { return RegSet::EMPTY };
+        for arg in &call.args {
+            self.operands.push(Operand::reg_fixed_use(virtual_reg(arg.value), numbered(arg.place)));
+        }
+        for result in &call.results {
+            self.operands
+                .push(Operand::reg_fixed_def(virtual_reg(result.value), numbered(result.place)));
+        }
+        call.clobbers - call.results.iter().map(|result| result.place).collect()
+    }
+}
+
+/// The place of each pair that `inst` names, all different where they must be. Also steers the
+/// temporaries that a combine gathers into the halves that they are bound for.
+fn fixed_places(
+    inst: &Inst,
+    places: &Places,
+    allocatable: RegSet,
+    is_temporary: impl Fn(Reg) -> bool,
+) -> SmallVec<[(Reg, Reg); 4]> {
+    let mut fixed: SmallVec<[(Reg, Reg); 4]> = SmallVec::new();
+    if !inst.regs.iter().any(|reg| reg.is_pair()) {
+        return fixed;
+    }
+    let choose = |pair: Reg, taken: RegSet| {
+        let free = allocatable - taken;
+        let place = places.of(pair).filter(|&place| pairs::holds(free, place));
+        place.or_else(|| pairs::first_free(free)).expect("no instruction names that many pairs")
+    };
+    let mut taken = RegSet::EMPTY;
+    for &pair in inst.uses().iter().chain([&inst.otherwise]).filter(|reg| reg.is_pair()) {
+        if fixed.iter().all(|entry| entry.0 != pair) {
+            fixed.push((pair, choose(pair, taken)));
+            taken.insert(fixed[fixed.len() - 1].1);
+        }
+    }
+    if !inst.row().early_defs {
+        taken = RegSet::EMPTY;
+    }
+    for &def in inst.defs().iter().filter(|reg| reg.is_pair()) {
+        let tied = inst
+            .ties()
+            .find(|tie| tie.0 == def)
+            .and_then(|tie| fixed.iter().find(|e| e.0 == tie.1));
+        let place = tied.map_or_else(|| choose(def, taken), |entry| entry.1);
+        fixed.push((def, place));
+        taken.insert(place);
+        let halves: &[Reg] = match inst.op {
+            Op::Combine if inst.guard.is_none() => &[place.high(), place.low()],
+            Op::CombineImmReg => &[place.low()],
+            Op::CombineRegImm => &[place.high()],
+            _ => &[],
+        };
+        let words = inst.uses().iter().copied().zip(halves.iter().copied());
+        fixed.extend(words.filter(|&(word, _)| word.is_virtual() && is_temporary(word)));
+    }
+    fixed
+}
+
+impl regalloc2::Function for View {
+    fn num_insts(&self) -> usize {
+        self.insts.len()
+    }
+
+    fn num_blocks(&self) -> usize {
+        self.blocks.len()
+    }
+
+    fn entry_block(&self) -> Block {
+        Block::new(0)
+    }
+
+    fn block_insns(&self, block: Block) -> InstRange {
+        let Range { start, end } = self.blocks[block.index()].insts;
+        InstRange::new(regalloc2::Inst::new(start), regalloc2::Inst::new(end))
+    }
+
+    fn block_succs(&self, block: Block) -> &[Block] {
+        &self.neighbours[self.blocks[block.index()].successors.clone()]
+    }
+
+    fn block_preds(&self, block: Block) -> &[Block] {
+        &self.neighbours[self.blocks[block.index()].predecessors.clone()]
+    }
+
+    fn block_params(&self, block: Block) -> &[VReg] {
+        &self.values[self.blocks[block.index()].params.clone()]
+    }
+
+    fn is_ret(&self, inst: regalloc2::Inst) -> bool {
+        self.insts[inst.index()].1 == Role::Return
+    }
+
+    fn is_branch(&self, inst: regalloc2::Inst) -> bool {
+        self.insts[inst.index()].1 == Role::Branch
+    }
+
+    fn branch_blockparams(&self, block: Block, _: regalloc2::Inst, _: usize) -> &[VReg] {
+        &self.values[self.blocks[block.index()].args.clone()]
+    }
+
+    fn inst_operands(&self, inst: regalloc2::Inst) -> &[Operand] {
+        let start = inst.index().checked_sub(1).map_or(0, |before| self.insts[before].0);
+        &self.operands[start as usize..self.insts[inst.index()].0 as usize]
+    }
+
+    fn inst_clobbers(&self, inst: regalloc2::Inst) -> PRegSet {
+        numbered_set(self.insts[inst.index()].2)
+    }
+
+    fn num_vregs(&self) -> usize {
+        self.registers
+    }
+
+    fn spillslot_size(&self, _: RegClass) -> usize {
+        1
+    }
+
+    fn is_block_cold(&self, block: Block) -> bool {
+        self.blocks[block.index()].cold
+    }
+}

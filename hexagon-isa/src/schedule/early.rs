@@ -1,0 +1,236 @@
+//! Orders each block as its packets will be, before allocation, so that instructions which should
+//! run side by side get different registers.
+//!
+//! Nothing moves across a call. An instruction that would overwrite a register, as the allocator
+//! would like to arrange it, stays behind that register's readers, which saves a copy. Near the
+//! limit on registers, instructions that free none wait.
+
+use super::dag::Exits;
+use super::list::{Policy, Scheduler, WINDOW};
+use crate::analysis::{Cfg, Liveness, Loops, Uses};
+use crate::inst::{Class, Kind, Reg};
+use crate::mir::{Block, Function, Inst};
+use alloc::vec;
+use alloc::vec::Vec;
+use cranelift_codegen::FxHashMap;
+
+/// A shorter stretch has too little to reorder.
+const MIN_LENGTH: usize = 5;
+/// The words to keep live at most: in a loop nearly all, and elsewhere those that need no saving.
+const LOOP_WORDS: i32 = 25;
+const STRAIGHT_WORDS: i32 = 15;
+const PREDICATES: i32 = 4;
+
+pub(crate) fn run(func: &mut Function) {
+    let (cfg, loops) = Loops::find(func);
+    let mut state = Early::new(func, &cfg);
+    for position in 0..func.order.len() {
+        let block = func.order[position];
+        let data = &func.blocks[block];
+        if !data.pipelined
+            && !data.cold
+            && (data.insts.len() >= MIN_LENGTH || loops.depth(block) > 0)
+        {
+            state.block(
+                func,
+                block,
+                if loops.depth(block) > 0 { LOOP_WORDS } else { STRAIGHT_WORDS },
+            );
+        }
+    }
+}
+
+struct Early {
+    liveness: Liveness,
+    uses: Uses,
+    scheduler: Scheduler,
+    /// For each unit, its uses in the block that are still to be placed; one more if it is live out.
+    pending: Vec<u32>,
+}
+
+fn file(reg: Reg) -> usize {
+    usize::from(reg.class() == Class::Pred)
+}
+
+struct Pressure<'a> {
+    func: &'a Function,
+    insts: &'a [Inst],
+    pending: &'a mut [u32],
+    /// Words and predicates.
+    live: &'a mut [i32; 2],
+    limits: [i32; 2],
+    placed: Vec<bool>,
+    /// The first instruction, in the original order, that is not yet placed.
+    first_left: usize,
+}
+
+impl Pressure<'_> {
+    fn growth(&self, inst: &Inst) -> [i32; 2] {
+        let mut growth = [0; 2];
+        let mut count = |reg: Reg, change: i32, when: fn(u32) -> bool| {
+            let parts =
+                reg.parts().filter(|part| part.is_virtual() && when(self.pending[part.unit()]));
+            growth[file(reg)] += change * parts.count() as i32;
+        };
+        self.func.each_def(inst, |reg| count(reg, 1, |pending| pending > 0));
+        self.func.each_use(inst, |reg| count(reg, -1, |pending| pending == 1));
+        growth
+    }
+}
+
+fn step(func: &Function, inst: &Inst, pending: &mut [u32], live: &mut [i32; 2]) {
+    func.each_use(inst, |reg| {
+        for part in reg.parts().filter(|part| part.is_virtual()) {
+            pending[part.unit()] -= 1;
+            live[file(part)] -= i32::from(pending[part.unit()] == 0);
+        }
+    });
+    func.each_def(inst, |reg| {
+        live[file(reg)] +=
+            reg.parts().filter(|part| part.is_virtual() && pending[part.unit()] > 0).count() as i32;
+    });
+}
+
+impl Policy for Pressure<'_> {
+    /// The original order is known to need no more registers than it does, so the first
+    /// instruction left always goes, and the last register of each file is kept for it.
+    fn holds_back(&self, node: usize) -> bool {
+        let is_near = (0..2).any(|file| self.live[file] + 2 >= self.limits[file]);
+        is_near && node != self.first_left && {
+            let growth = self.growth(&self.insts[node]);
+            (0..2)
+                .any(|file| growth[file] > 0 && self.live[file] + growth[file] >= self.limits[file])
+        }
+    }
+
+    fn placed(&mut self, node: usize) {
+        step(self.func, &self.insts[node], self.pending, self.live);
+        self.placed[node] = true;
+        self.first_left +=
+            self.placed[self.first_left..].iter().take_while(|&&placed| placed).count();
+    }
+}
+
+impl Early {
+    fn new(func: &Function, cfg: &Cfg) -> Early {
+        Early {
+            liveness: Liveness::new(func, cfg),
+            uses: Uses::new(func),
+            scheduler: Scheduler::default(),
+            pending: vec![0; func.units()],
+        }
+    }
+
+    fn block(&mut self, func: &mut Function, block: Block, words: i32) {
+        let mut insts = core::mem::take(&mut func.blocks[block].insts);
+        let replaces = overwritten(func, block, &insts);
+        delay_overwrites(func, &mut insts, &replaces);
+
+        let mut live = [0; 2];
+        let mut count = |pending: &mut [u32], reg: Reg| {
+            for part in reg.parts().filter(|part| part.is_virtual()) {
+                live[file(part)] += i32::from(pending[part.unit()] == 0);
+                pending[part.unit()] += 1;
+            }
+        };
+        self.liveness.out(block).iter().for_each(|&reg| count(&mut self.pending, reg));
+        insts.iter().for_each(|inst| func.each_use(inst, |reg| count(&mut self.pending, reg)));
+        for inst in &insts {
+            func.each_def(inst, |reg| {
+                live[file(reg)] -=
+                    reg.parts().filter(|&p| p.is_virtual() && self.uses.count(p) > 0).count() as i32
+            });
+        }
+
+        let mut ordered = Vec::with_capacity(insts.len());
+        let is_fixed = |inst: &Inst| {
+            matches!(inst.kind(), Kind::Call | Kind::System)
+                || inst.access.trap.is_some()
+                    && inst.guard.is_none()
+                    && !inst.regs[0].is_virtual()
+                    && inst.kind() == Kind::Load
+        };
+        let stretches = insts.chunk_by(|a, b| !is_fixed(a) && !is_fixed(b));
+        for stretch in stretches.flat_map(|stretch| stretch.chunks(WINDOW)) {
+            if stretch.len() < MIN_LENGTH {
+                stretch.iter().for_each(|inst| step(func, inst, &mut self.pending, &mut live));
+                ordered.extend(stretch);
+                continue;
+            }
+            let overwrites =
+                |inst: &Inst| inst.defs().iter().find_map(|def| replaces.get(def)).copied();
+            self.scheduler.dag.build(
+                func,
+                stretch,
+                &Exits { live: &[], speculate: false },
+                overwrites,
+            );
+            let mut policy = Pressure {
+                func,
+                insts: stretch,
+                pending: &mut self.pending,
+                live: &mut live,
+                limits: [words, PREDICATES],
+                placed: vec![false; stretch.len()],
+                first_left: 0,
+            };
+            self.scheduler.run(func, stretch, &mut policy, |mut bundle| {
+                bundle.items.sort_unstable_by_key(|item| item.origin);
+                ordered.extend(bundle.items.iter().map(|item| stretch[item.origin as usize]));
+            });
+        }
+        self.liveness.out(block).iter().for_each(|reg| self.pending[reg.unit()] = 0);
+        func.blocks[block].insts = ordered;
+    }
+}
+
+/// For each result that should take over another value's register, that value: a tied input, or
+/// the parameter that the result is passed to.
+fn overwritten(func: &Function, block: Block, insts: &[Inst]) -> FxHashMap<Reg, Reg> {
+    let mut replaces = FxHashMap::default();
+    for edge in &func.blocks[block].edges {
+        replaces
+            .extend(edge.args.iter().copied().zip(func.blocks[edge.target].params.iter().copied()));
+    }
+    for (result, input) in insts.iter().rev().flat_map(Inst::ties) {
+        if let Some(param) = replaces.insert(result, input).filter(|&param| param != input) {
+            replaces.entry(input).or_insert(param);
+        }
+    }
+    replaces
+}
+
+/// Moves an instruction that overwrites a value below the last reader of that value, if nothing
+/// on the way reads its result.
+fn delay_overwrites(func: &Function, insts: &mut [Inst], replaces: &FxHashMap<Reg, Reg>) {
+    /// How far to look for readers.
+    const REACH: usize = 64;
+    for index in (0..insts.len()).rev() {
+        let inst = insts[index];
+        let Some(&old) = inst
+            .defs()
+            .first()
+            .and_then(|def| replaces.get(def))
+            .filter(|_| inst.is_movable() && inst.defs().len() == 1)
+        else {
+            continue;
+        };
+        let reads = |other: &Inst, reg: Reg| {
+            let mut found = false;
+            func.each_use(other, |used| found |= used.overlaps(reg));
+            found
+        };
+        let later = insts[index + 1..]
+            .iter()
+            .take(REACH)
+            .take_while(|other| !reads(other, inst.def()) && func.call_of(other).is_none());
+        if let Some(last) = later
+            .enumerate()
+            .filter(|(_, other)| reads(other, old))
+            .map(|(distance, _)| distance)
+            .last()
+        {
+            insts[index..=index + 1 + last].rotate_left(1);
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Turns blocks into packets, a trace at a time.
+//!
+//! A trace is a run of blocks, in layout order, that can be entered only at the top. Within it an
+//! instruction may move up past a branch if it is harmless and its result is dead where the branch
+//! goes, or into the branch's own packet under the opposite guard. It may move down past a branch
+//! whose target does not need it.
+
+use super::dag::Exits;
+use super::list::{Policy, Scheduler, WINDOW};
+use super::{Bundle, Placed};
+use crate::analysis::{Cfg, PhysicalLiveness};
+use crate::inst::{Kind, Op, RegSet};
+use crate::mir::{Block, Exit, Function, Guard, HardwareLoop, Inst, Link};
+use crate::pipeline::Env;
+use crate::settings::Switch;
+use alloc::vec::Vec;
+use smallvec::SmallVec;
+
+pub(crate) struct Packet {
+    /// In word order.
+    pub items: SmallVec<[Placed; 4]>,
+    pub ends_loop: Option<HardwareLoop>,
+    /// Its place in the function, in bytes.
+    pub offset: u32,
+    pub size: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Trace {
+    /// None for the jump that follows the end of a hardware loop or a `try_call`.
+    pub blocks: Vec<Block>,
+    /// The instructions of the blocks, with their exits as jumps.
+    pub insts: Vec<Inst>,
+    /// For each jump, the registers that are live if it is taken.
+    live: Vec<RegSet>,
+    /// The jumps whose guard is dead afterwards, on both paths.
+    frees_guard: Vec<bool>,
+    ends_loop: Option<HardwareLoop>,
+    pipelined: bool,
+    pub packets: Vec<Packet>,
+    pub offset: u32,
+    /// Bytes of padding after it, which never run.
+    pub padding: u32,
+}
+
+/// The function as packets.
+#[derive(Default)]
+pub(crate) struct Code {
+    pub traces: Vec<Trace>,
+}
+
+pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
+    let cfg = Cfg::in_order(func);
+    let liveness = PhysicalLiveness::new(func, env.frame.reserved());
+    let mut traces = Vec::new();
+    let mut trace = Trace::default();
+    for (position, &block) in func.order.iter().enumerate() {
+        let data = &func.blocks[block];
+        let next = func.order.get(position + 1).copied();
+        trace.blocks.push(block);
+        trace.pipelined = data.pipelined;
+        trace.insts.extend(&data.insts);
+        let mut falls_to = match data.exit {
+            Exit::None => None,
+            Exit::Jump | Exit::Invoke => Some(data.edges[0].target),
+            Exit::Branch(pred) => {
+                let taken = usize::from(Some(data.edges[0].target) == next);
+                let jump =
+                    jump_to(func, data.edges[taken].target, Some(Guard::when(pred, taken == 0)));
+                trace.insts.push(jump.at(data.exit_loc));
+                Some(data.edges[1 - taken].target)
+            }
+            Exit::EndLoop(hardware) => {
+                trace.ends_loop = Some(hardware);
+                Some(data.edges[1].target)
+            }
+            Exit::Switch(reg, _) => {
+                trace.insts.push(Inst::new(Op::Jumpr, &[reg], &[]).at(data.exit_loc));
+                None
+            }
+        };
+        let mut live_out = liveness.live_out(func, block);
+        let is_sealed = matches!(data.exit, Exit::EndLoop(_) | Exit::Invoke);
+        if let Some(target) = falls_to.take_if(|&mut target| Some(target) != next) {
+            if is_sealed {
+                traces.push(core::mem::take(&mut trace).with_liveness(func, &liveness, live_out));
+            }
+            trace.insts.push(jump_to(func, target, None).at(data.exit_loc));
+        } else if let (Some(next), false) = (falls_to, is_sealed) {
+            if cfg.preds(next).len() == 1 {
+                continue;
+            }
+            live_out = liveness.live_in(next);
+        }
+        traces.push(core::mem::take(&mut trace).with_liveness(func, &liveness, live_out));
+    }
+    traces
+}
+
+/// A jump to `target`; or, if that only returns, the return itself.
+fn jump_to(func: &Function, target: Block, guard: Option<Guard>) -> Inst {
+    match func.blocks[target].insts[..] {
+        [only] if only.kind() == Kind::Jump && only.op != Op::Jump => Inst { guard, ..only },
+        _ => Inst { guard, ..Inst::new(Op::Jump, &[], &[0]).linked(Link::Block(target)) },
+    }
+}
+
+struct Late<'a> {
+    frees_guard: &'a [bool],
+    plan: &'a [u32],
+    compounds: bool,
+    new_value_jumps: bool,
+}
+
+impl Policy for Late<'_> {
+    fn planned(&self, node: usize) -> Option<u32> {
+        self.plan.get(node).copied()
+    }
+
+    fn allows_compound(&self, _: usize) -> bool {
+        self.compounds
+    }
+
+    fn allows_new_value_jump(&self, node: usize) -> bool {
+        self.new_value_jumps && self.frees_guard[node]
+    }
+}
+
+impl Trace {
+    fn with_liveness(
+        mut self,
+        func: &Function,
+        liveness: &PhysicalLiveness,
+        mut live: RegSet,
+    ) -> Trace {
+        self.live.resize(self.insts.len(), RegSet::EMPTY);
+        self.frees_guard.resize(self.insts.len(), false);
+        for (index, inst) in self.insts.iter().enumerate().rev() {
+            if inst.kind() != Kind::Jump {
+                live = liveness.before(func, inst, live);
+                continue;
+            }
+            let taken = match inst.link {
+                Link::Block(target) => liveness.live_in(target),
+                _ => func.reads(&Inst { guard: None, ..*inst }),
+            };
+            self.live[index] = taken;
+            self.frees_guard[index] =
+                inst.guard.is_some_and(|guard| !(live | taken).touches(guard.pred));
+            live |= taken | func.reads(inst);
+        }
+        self
+    }
+
+    /// Makes `self.packets` from `self.insts`.
+    pub(super) fn schedule(&mut self, func: &Function, env: &Env, scheduler: &mut Scheduler) {
+        let mut bundles: Vec<Bundle> = Vec::new();
+        let mut start = 0;
+        while start < self.insts.len() {
+            let end = self.window_end(start, env);
+            let first = bundles.len();
+            self.schedule_window(func, env, scheduler, start..end, &mut bundles);
+            for item in bundles[first..].iter_mut().flat_map(|bundle| &mut bundle.items) {
+                item.origin += start as u32;
+            }
+            start = end;
+        }
+        let is_unfit = |last: &Bundle| {
+            last.has_branch()
+                || last
+                    .items
+                    .iter()
+                    .any(|item| item.inst.kind() == Kind::Loop || item.inst.kind() == Kind::System)
+        };
+        if self.ends_loop.is_some() && bundles.last().is_none_or(is_unfit) {
+            bundles.push(Bundle::default());
+        }
+        let packet = |bundle: &Bundle| Packet {
+            items: bundle.in_word_order(),
+            ends_loop: None,
+            offset: 0,
+            size: 0,
+        };
+        self.packets = bundles.iter().map(packet).collect();
+        if let Some(last) = self.packets.last_mut() {
+            last.ends_loop = self.ends_loop;
+        }
+    }
+
+    fn window_end(&self, start: usize, env: &Env) -> usize {
+        if !env.is_on(Switch::Packetizer) {
+            return start + 1;
+        }
+        let end = start + WINDOW;
+        if end >= self.insts.len() {
+            return self.insts.len();
+        }
+        // A cut just after a branch or call loses least.
+        let transfer =
+            (start + WINDOW / 2..end).rev().find(|&index| self.insts[index].kind().is_branch());
+        transfer.map_or(end, |index| index + 1)
+    }
+
+    fn schedule_window(
+        &self,
+        func: &Function,
+        env: &Env,
+        scheduler: &mut Scheduler,
+        range: core::ops::Range<usize>,
+        out: &mut Vec<Bundle>,
+    ) {
+        let insts = &self.insts[range.clone()];
+        let speculate = env.optimizing() && env.is_on(Switch::Speculation);
+        scheduler.dag.build(
+            func,
+            insts,
+            &Exits { live: &self.live[range.clone()], speculate },
+            |_| None,
+        );
+        let mut policy = Late {
+            frees_guard: &self.frees_guard[range],
+            plan: &[],
+            compounds: env.is_on(Switch::Compounds),
+            new_value_jumps: env.is_on(Switch::NewValueJump),
+        };
+        let first = out.len();
+        scheduler.run(func, insts, &mut policy, |bundle| out.push(bundle));
+        if !self.pipelined {
+            return;
+        }
+        // The pipeliner's own packets also respect latencies round the back edge, so they win a tie.
+        let plan = insts.iter().enumerate().scan(0, |packet, (index, inst)| {
+            *packet += u32::from(inst.starts_packet && index > 0);
+            Some(*packet)
+        });
+        let plan: Vec<u32> = plan.collect();
+        let mut planned = Vec::new();
+        scheduler
+            .run(func, insts, &mut Late { plan: &plan, ..policy }, |bundle| planned.push(bundle));
+        if planned.len() <= out.len() - first {
+            out.truncate(first);
+            out.append(&mut planned);
+        }
+    }
+}
