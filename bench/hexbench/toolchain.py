@@ -26,7 +26,7 @@ def versions() -> str:
     return " ".join([call("clang-22", "--version").splitlines()[0], ZIG, *CLANG, *LLC])
 
 
-def _zig() -> Path:
+def zig() -> Path:
     """The folder of Zig, which supplies musl and compiler-rt."""
     spec = importlib.util.find_spec("ziglang")
     if spec and spec.origin:
@@ -38,7 +38,7 @@ def _zig() -> Path:
 @cache
 def _headers() -> list[str]:
     folders = ["hexagon-linux-musl", "generic-musl", "hexagon-linux-any", "any-linux-any"]
-    return [f"-I{HARNESS}", *(f"-isystem{_zig()}/lib/libc/include/{name}" for name in folders)]
+    return [f"-I{HARNESS}", *(f"-isystem{zig()}/lib/libc/include/{name}" for name in folders)]
 
 
 @cache
@@ -47,7 +47,7 @@ def _libc() -> list[Path]:
 
     def fill(folder: Path) -> None:
         (folder / "empty.c").write_text("int main(void) {}")
-        command = ["env", "ZIG_VERBOSE_LINK=1", str(_zig() / "zig"), "cc", "-O2", "-static"]
+        command = ["env", "ZIG_VERBOSE_LINK=1", str(zig() / "zig"), "cc", "-O2", "-static"]
         command += ["-target", "hexagon-linux-musl", "-mcpu=hexagonv67", "empty.c"]
         done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
         if done.returncode:

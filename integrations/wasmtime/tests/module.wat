@@ -1,0 +1,12 @@
+(module
+  (memory 1)
+  (func $gcd (export "gcd") (param i64 i64) (result i64)
+    (if (result i64) (i64.eqz (local.get 1))
+      (then (local.get 0))
+      (else (return_call $gcd (local.get 1) (i64.rem_u (local.get 0) (local.get 1))))))
+  (func $divide (export "divide") (param i32 i32) (result i32 f64)
+    (i32.div_s (local.get 0) (local.get 1))
+    (f64.div (f64.convert_i32_s (local.get 0)) (f64.convert_i32_s (local.get 1))))
+  (func $double (export "double") (param v128 i32) (result v128)
+    (v128.store (local.get 1) (local.get 0))
+    (i32x4.add (local.get 0) (v128.load (local.get 1)))))
