@@ -7,6 +7,7 @@ use alloc::format;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 use cases::{Case, case};
+use core::ops::Range;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::immediates::Ieee32;
 use cranelift_codegen::ir::types::{I32, I64};
@@ -15,9 +16,10 @@ use cranelift_codegen::{settings, verify_function};
 use cranelift_interpreter::environment::FunctionStore;
 use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
 use cranelift_interpreter::step::ControlFlow;
+use hexagon_filetests::{Call, Emulator, Executable, Outcome, backend};
 
-fn cases(routine: Routine, seed: u64) -> impl Iterator<Item = Case> {
-    let count = std::env::var("ROUTINE_CASES").map_or(1000, |count| count.parse().unwrap());
+fn cases(routine: Routine, seed: u64, usual: usize) -> impl Iterator<Item = Case> {
+    let count = std::env::var("ROUTINE_CASES").map_or(usual, |count| count.parse().unwrap());
     let mut rng = fastrand::Rng::with_seed(seed);
     (0..count).map(move |_| case(routine, &mut rng))
 }
@@ -86,10 +88,48 @@ fn routines_are_exact_from_the_worst_estimates() {
             let state = InterpreterState::default().with_function_store(store);
             let mut interpreter = Interpreter::new(state);
             let (name, context) = (body.name.to_string(), format!("{routine:?}, error {error}"));
-            for case in cases(routine, seed) {
+            for case in cases(routine, seed, 1000) {
                 match interpreter.call_by_name(&name, &case.args).unwrap() {
                     ControlFlow::Return(results) => case.check(&results, &context),
                     other => panic!("{context}: {:x?} ended in {other:?}", case.args),
+                }
+            }
+        }
+    }
+}
+
+/// A function named `%call` that passes its arguments to `routine`, and returns its results.
+fn caller(routine: Routine) -> Vec<Function> {
+    let (params, results) = routine.types();
+    let names = |range: Range<usize>| range.map(|n| format!("v{n}")).collect::<Vec<_>>().join(", ");
+    let typed: Vec<_> = params.iter().enumerate().map(|(n, ty)| format!("v{n}: {ty}")).collect();
+    let (args, results) = (names(0..params.len()), names(10..10 + results.len()));
+    let (signature, symbol, typed) = (routine.signature(), routine.symbol(), typed.join(", "));
+    let text = format!(
+        "function %call{signature} {{
+             fn0 = colocated %{symbol}{signature}
+         block0({typed}):
+             {results} = call fn0({args})
+             return {results}
+         }}"
+    );
+    cranelift_reader::parse_functions(&text).unwrap()
+}
+
+#[test]
+fn compiled_routines_are_exact() {
+    for (seed, cpu) in [(66, "cpu=v66"), (67, "cpu=v67")] {
+        let backend = backend(&[cpu]).unwrap();
+        for &routine in Routine::ALL {
+            let cases: Vec<Case> = cases(routine, seed, 4000).collect();
+            let calls: Vec<_> = cases.iter().map(|c| Call::new("%call", c.args.clone())).collect();
+            let executable = Executable::compile(&backend, &caller(routine)).unwrap();
+            let context = format!("{routine:?}, {cpu}");
+            let outcomes = executable.run(&calls, &Emulator::strict()).unwrap();
+            for (case, outcome) in cases.iter().zip(outcomes) {
+                match outcome {
+                    Outcome::Returned { values, .. } => case.check(&values, &context),
+                    other => panic!("{context}: {:x?} ended in {other}", case.args),
                 }
             }
         }
