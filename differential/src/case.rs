@@ -1,7 +1,7 @@
 //! What one seed gives: functions, calls of the last of them, and the interpreter's answers.
 
 use crate::generate::{self, Choices, Omitted};
-use crate::{memory, settings};
+use crate::memory;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Function;
 use hexagon_filetests::{Call, Interpreter, Outcome};
@@ -31,11 +31,11 @@ fn returned(values: &[u32]) -> Outcome {
 impl Case {
     pub fn new(seed: u64, settings: &[String], omitted: &Omitted) -> Self {
         let mut choices = Choices::new(seed, omitted);
-        let has_pinned = settings.iter().any(|setting| setting == settings::PINNED_REGISTER);
-        let (functions, inputs) = generate::program(&mut choices, &format!("f{seed}"), has_pinned);
+        let (functions, inputs) = generate::program(&mut choices, &format!("f{seed}"), settings);
         let name = functions.last().expect("a program has an entry").name.to_string();
 
-        let mut interpreter = Interpreter::new(&functions);
+        let interpreted = [&functions[..], &[generate::interpreted_throw()]].concat();
+        let mut interpreter = Interpreter::new(&interpreted);
         interpreter.max_steps = MAX_STEPS;
         let (mut trials, mut dropped) = (Vec::new(), 0);
         for input in inputs {
@@ -75,10 +75,15 @@ impl Case {
                 opcode.can_load() || opcode.can_store()
             })
         });
-        let header = format!("test interpret\ntest run\ntarget hexagon {}", settings.join(" "));
-        let header = header.trim_end();
         let functions: Vec<String> = self.functions.iter().map(Function::to_string).collect();
-        let functions = functions.join("\n");
+        let mut functions = functions.join("\n");
+        let mut commands = "test interpret\ntest run";
+        if functions.contains("%throw") {
+            (commands, functions) =
+                ("test run", format!("{}\n{functions}", generate::emulated_throw()));
+        }
+        let header = format!("{commands}\ntarget hexagon {}", settings.join(" "));
+        let header = header.trim_end();
         match (self.trials.first(), &memory::functions()[..]) {
             (Some(trial), [fill, checksum]) if uses_memory => {
                 let [before, call, after] = trial.each_ref().map(line);

@@ -1,7 +1,7 @@
 //! Compiles cases, runs them under the emulator, and compares.
 
 use crate::case::Case;
-use crate::memory;
+use crate::{generate, memory};
 use anyhow::Result;
 use hexagon_filetests::{Call, Emulator, Executable, Outcome, backend};
 use std::fmt;
@@ -32,6 +32,9 @@ pub fn judge_one(case: &Case, settings: &[String]) -> Result<Verdict> {
 pub fn judge(cases: &[Case], settings: &[String]) -> Result<Vec<Verdict>> {
     let backend = backend(&settings.iter().map(String::as_str).collect::<Vec<_>>())?;
     let mut executable = Executable::compile(&backend, &memory::functions())?;
+    if backend.flags().preserve_frame_pointers() {
+        executable.extend(&[generate::emulated_throw()])?;
+    }
     let compile = |case: &Case| match executable.extend(&case.functions) {
         Ok(()) => Verdict::Agrees,
         Err(error) => Verdict::Refused(format!("{error:#}")),

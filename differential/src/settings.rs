@@ -20,7 +20,7 @@ pub fn random(seed: u64) -> Vec<String> {
         (8, "cpu=v66"),
         (6, "is_pic"),
         (10, "long_calls"),
-        (8, "preserve_frame_pointers"),
+        (4, FRAME_POINTERS),
         (10, "enable_nan_canonicalization"),
         (10, PINNED_REGISTER),
     ];
@@ -29,4 +29,11 @@ pub fn random(seed: u64) -> Vec<String> {
     off.chain(others.map(|(_, setting)| setting.to_string())).collect()
 }
 
+/// A program uses the pinned register only with this setting,
 pub const PINNED_REGISTER: &str = "enable_pinned_reg";
+/// and exceptions only with this one.
+pub const FRAME_POINTERS: &str = "preserve_frame_pointers";
+
+pub fn has(settings: &[String], name: &str) -> bool {
+    settings.iter().any(|setting| setting == name)
+}

@@ -57,8 +57,12 @@ impl Generator<'_, '_> {
 
     pub fn call(&mut self) {
         let callee = &self.callees[self.c.usize(..self.callees.len())];
+        let tries = self.style.exceptions && callee.signature.call_conv.supports_exceptions();
         let (callee, args) = self.prepare(callee, false);
         let call = match self.indirectly(callee) {
+            address if tries && (self.is_entry || self.c.bool()) => {
+                return self.try_call(callee, address.map(|(_, address)| address), &args);
+            }
             Some((signature, address)) => self.b.ins().call_indirect(signature, address, &args),
             None => self.b.ins().call(callee, &args),
         };

@@ -7,6 +7,7 @@
 mod access;
 mod calls;
 mod choices;
+mod exceptions;
 mod loops;
 mod scalars;
 mod statements;
@@ -15,6 +16,7 @@ mod values;
 mod vectors;
 
 pub use choices::{Choices, Omitted};
+pub use exceptions::{emulated_throw, interpreted_throw};
 
 use crate::memory;
 use access::Array;
@@ -39,8 +41,8 @@ pub struct Input {
 }
 
 /// The functions, of which the last is `name`, and the inputs to call that one with.
-pub fn program(c: &mut Choices, name: &str, has_pinned: bool) -> (Vec<Function>, Vec<Input>) {
-    let style = Style::new(c, has_pinned);
+pub fn program(c: &mut Choices, name: &str, settings: &[String]) -> (Vec<Function>, Vec<Input>) {
+    let style = Style::new(c, settings);
     let mut functions: Vec<Function> = Vec::new();
     for index in 0..style.callees {
         let signature = calls::random_signature(c, &style, functions.last());
@@ -107,6 +109,7 @@ struct Generator<'a, 'c> {
     loops: Vec<Loop>,
     /// The block that works out the results from the variables.
     end: Block,
+    is_entry: bool,
 }
 
 impl Generator<'_, '_> {
@@ -130,17 +133,29 @@ impl Generator<'_, '_> {
         let pointers = if is_entry { 2 } else { 1 };
         let (trips, inputs) = (params[pointers], params[pointers..].to_vec());
         let (variables, flags, arrays, loops) = Default::default();
-        let mut this =
-            Generator { b, c, style, callees, variables, flags, inputs, trips, arrays, loops, end };
+        let mut this = Generator {
+            b,
+            c,
+            style,
+            callees,
+            variables,
+            flags,
+            inputs,
+            trips,
+            arrays,
+            loops,
+            end,
+            is_entry,
+        };
         if style.pinned_register && is_entry {
             this.b.ins().set_pinned_reg(params[3]);
         }
         this.declare_arrays(&params[..pointers]);
         this.declare_variables(if is_entry { style.variables } else { style.variables / 2 });
-        this.body(is_entry);
+        this.body();
         this.b.ins().jump(end, &[]);
         this.b.switch_to_block(end);
-        this.finish(is_entry);
+        this.finish();
         this.b.seal_all_blocks();
         this.b.finalize(BACKEND.frontend_config());
         function.dfg.resolve_all_aliases();
@@ -176,7 +191,7 @@ impl Generator<'_, '_> {
     }
 
     /// Returns a digest of most of the variables, so that they stay live to the end.
-    fn finish(&mut self, is_entry: bool) {
+    fn finish(&mut self) {
         let mut digest = self.b.ins().iconst(I32, 0);
         let variables = self.variables.iter().map(|&(variable, _)| variable);
         for variable in variables.chain(self.flags.iter().copied()).collect::<Vec<_>>() {
@@ -185,7 +200,7 @@ impl Generator<'_, '_> {
                 digest = self.fold(digest, value);
             }
         }
-        if is_entry {
+        if self.is_entry {
             self.b.ins().return_(&[digest]);
         } else {
             self.leave_callee(digest);

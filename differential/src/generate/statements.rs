@@ -14,8 +14,8 @@ const MAX_NESTING: u32 = 3;
 type Maker<'a, 'c> = fn(&mut Generator<'a, 'c>, u32);
 
 impl<'a, 'c> Generator<'a, 'c> {
-    pub fn body(&mut self, is_entry: bool) {
-        if !is_entry {
+    pub fn body(&mut self) {
+        if !self.is_entry {
             self.statements(3, 1);
         } else if self.style.is_kernel {
             self.part(|this| this.counted_loop(MAX_NESTING - 1));
@@ -37,7 +37,7 @@ impl<'a, 'c> Generator<'a, 'c> {
         let (style, nests) = (self.style, nesting > 0);
         let only = |weight: u32, holds: bool| weight * u32::from(holds);
         let inner = nesting.saturating_sub(1);
-        let kinds: [(u32, Maker<'a, 'c>); 14] = [
+        let kinds: [(u32, Maker<'a, 'c>); 15] = [
             (8, |this, _| this.assignment()),
             (if self.loops.is_empty() { 5 } else { 10 }, |this, _| this.reduction()),
             (2, |this, _| this.rotation()),
@@ -47,6 +47,7 @@ impl<'a, 'c> Generator<'a, 'c> {
                 this.atomic().into_iter().for_each(|x| this.keep(x))
             }),
             (only(8, !self.callees.is_empty()), |this, _| this.call()),
+            (only(4, style.exceptions && !self.is_entry), |this, _| this.throw()),
             (only(3, style.traps), |this, _| this.trap()),
             (only(1, style.pinned_register), |this, _| this.pin()),
             (only(8, style.branches && nests), Self::branch),
@@ -114,7 +115,7 @@ impl<'a, 'c> Generator<'a, 'c> {
     }
 
     /// A condition that seldom holds, so that loops get somewhere before it does.
-    fn rare_condition(&mut self) -> Value {
+    pub fn rare_condition(&mut self) -> Value {
         if self.c.one_in(3) {
             return self.condition(1);
         }
@@ -172,7 +173,7 @@ impl<'a, 'c> Generator<'a, 'c> {
         self.leave_if(test, |this| _ = this.b.ins().jump(target, &[]));
     }
 
-    fn arm(&mut self, block: Block, counts: std::ops::RangeInclusive<usize>, nesting: u32) {
+    pub fn arm(&mut self, block: Block, counts: std::ops::RangeInclusive<usize>, nesting: u32) {
         self.b.switch_to_block(block);
         if self.c.one_in(10) {
             self.b.set_cold_block(block);

@@ -2,6 +2,7 @@
 //! the passes to find their patterns.
 
 use super::Choices;
+use crate::settings::{FRAME_POINTERS, PINNED_REGISTER, has};
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::*;
 
@@ -22,6 +23,7 @@ pub struct Style {
     /// Whether only the everyday operations are used.
     pub is_plain: bool,
     pub callees: usize,
+    pub exceptions: bool,
     pub branches: bool,
     pub loops: bool,
     pub memory: bool,
@@ -39,7 +41,7 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn new(c: &mut Choices, pinned_register: bool) -> Self {
+    pub fn new(c: &mut Choices, settings: &[String]) -> Self {
         let mut types = vec![I32; c.usize(1..=3)];
         let groups: [(u32, &[Type]); 7] = [
             (2, &[I64]),
@@ -68,6 +70,7 @@ impl Style {
             is_kernel,
             is_plain: c.one_in(2),
             callees,
+            exceptions: c.bool() && has(settings, FRAME_POINTERS),
             branches: c.one_in(if is_kernel { 3 } else { 1 }),
             loops: is_kernel || c.bool(),
             memory: !c.one_in(if is_kernel { 10 } else { 3 }),
@@ -78,7 +81,7 @@ impl Style {
             faults: c.one_in(5),
             alignment: c.weighted(&[(6, 16), (1, 4), (1, 2), (2, 1)]),
             disjoint: c.one_in(3),
-            pinned_register,
+            pinned_register: has(settings, PINNED_REGISTER),
         }
     }
 }

@@ -7,6 +7,9 @@ use crate::{Call, Outcome, panics};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Block, Function, Inst, LibCall, Opcode, TrapCode};
+use cranelift_codegen::ir::{
+    BlockArg, BlockCall, ExceptionTableItem, ExternalName, InstructionData,
+};
 use cranelift_interpreter::environment::FunctionStore;
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::{InterpreterState, LibCallValues};
@@ -106,12 +109,15 @@ impl<'a> Interpreter<'a> {
         bail!("took more than {} steps", self.max_steps)
     }
 
-    /// The interpreter's own step, mended in two places: it takes the address of an indirect call
-    /// for 64 bits wide, and it traps on the remainder of the least integer by -1.
+    /// The interpreter's own step, mended: it takes the address of an indirect call for 64 bits
+    /// wide, it traps on the remainder of the least integer by -1, and it has no exceptions.
     fn step(&mut self, inst: Inst) -> Result<ControlFlow<'a>> {
         let dfg = &self.state.get_current_function().dfg;
         let opcode = dfg.insts[inst].opcode();
-        if matches!(opcode, Opcode::CallIndirect | Opcode::ReturnCallIndirect) {
+        if matches!(
+            opcode,
+            Opcode::CallIndirect | Opcode::ReturnCallIndirect | Opcode::TryCallIndirect
+        ) {
             let mut args = self.state.current_frame().get_all(dfg.inst_args(inst));
             let callee = self.state.get_function_from_address(args.remove(0).try_into()?);
             return Ok(match callee.context("an indirect call is not to a function")? {
@@ -124,6 +130,15 @@ impl<'a> Interpreter<'a> {
                 InterpreterFunctionRef::Function(callee) => ControlFlow::Call(callee, args.into()),
             });
         }
+        if let InstructionData::TryCall { func_ref, .. } = dfg.insts[inst] {
+            let callee = self.state.get_function(func_ref).context("the callee is not defined")?;
+            return Ok(ControlFlow::Call(callee, self.state.collect_values(dfg.inst_args(inst))));
+        }
+        if let InstructionData::Call { func_ref, .. } = dfg.insts[inst]
+            && dfg.ext_funcs[func_ref].name == ExternalName::testcase("__cranelift_throw")
+        {
+            return self.throw(&self.state.collect_values(dfg.inst_args(inst)));
+        }
         Ok(match step(&mut self.state, MendedInstruction(DfgInstructionContext::new(inst, dfg)))? {
             ControlFlow::Trap(CraneliftTrap::User(TrapCode::INTEGER_OVERFLOW))
                 if opcode == Opcode::Srem =>
@@ -132,6 +147,40 @@ impl<'a> Interpreter<'a> {
             }
             flow => flow,
         })
+    }
+
+    /// Unwinds to the first handler of the tag. The emulator's hook also takes a context, a frame
+    /// pointer and a return address; here the search starts at the caller.
+    fn throw(&mut self, args: &[DataValue]) -> Result<ControlFlow<'a>> {
+        let [_, _, _, DataValue::I32(tag), payloads @ ..] = args else {
+            bail!("a throw has no tag")
+        };
+        while let Some(call) = self.callers.pop() {
+            self.leave();
+            let dfg = &self.state.get_current_function().dfg;
+            let table = dfg.insts[call].exception_table().map(|table| &dfg.exception_tables[table]);
+            let handler =
+                table.into_iter().flat_map(|table| table.items()).find_map(|item| match item {
+                    ExceptionTableItem::Tag(found, to) if found.as_u32() == *tag as u32 => Some(to),
+                    ExceptionTableItem::Default(to) => Some(to),
+                    _ => None,
+                });
+            if let Some(handler) = handler {
+                let (block, args) = self.resume(handler, payloads);
+                return Ok(ControlFlow::ContinueAt(block, args.into()));
+            }
+        }
+        bail!("threw tag{tag}, which nothing caught")
+    }
+
+    /// The block and arguments of an edge of a `try_call`, given its results or payloads.
+    fn resume(&self, edge: BlockCall, values: &[DataValue]) -> (Block, Vec<DataValue>) {
+        let lists = &self.state.get_current_function().dfg.value_lists;
+        let args = edge.args(lists).map(|arg| match arg {
+            BlockArg::Value(value) => self.state.current_frame().get(value).clone(),
+            BlockArg::TryCallRet(n) | BlockArg::TryCallExn(n) => values[n as usize].clone(),
+        });
+        (edge.block(lists), args.collect())
     }
 
     fn enter(&mut self, function: &'a Function, args: Vec<DataValue>) -> Result<Inst> {
@@ -156,6 +205,11 @@ impl<'a> Interpreter<'a> {
     /// Gives `inst` its results, and returns the instruction after it.
     fn finish(&mut self, inst: Inst, results: Vec<DataValue>) -> Result<Inst> {
         let function = self.state.get_current_function();
+        if let Some(table) = function.dfg.insts[inst].exception_table() {
+            let edge = *function.dfg.exception_tables[table].normal_return();
+            let (block, args) = self.resume(edge, &results);
+            return self.jump(block, args);
+        }
         self.state.current_frame_mut().set_all(function.dfg.inst_results(inst), results);
         function.layout.next_inst(inst).context("a block has no terminator")
     }
