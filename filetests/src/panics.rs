@@ -40,22 +40,10 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {
     result.map_err(|_| CAUGHT.take().unwrap_or_default())
 }
 
-impl Panic {
-    /// The location from the name of Cranelift's crate on, if it is in one.
-    fn location_in_cranelift(&self) -> Option<&str> {
-        let crates = ["codegen", "entity", "frontend", "interpreter", "reader"];
-        let start =
-            crates.iter().find_map(|name| self.location.find(&format!("cranelift-{name}-")));
-        start.map(|start| &self.location[start..])
-    }
-
-    pub fn is_in_cranelift(&self) -> bool {
-        self.location_in_cranelift().is_some()
-    }
-}
-
 impl fmt::Display for Panic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} ({})", self.message, self.location_in_cranelift().unwrap_or(&self.location))
+        // A dependency's path starts with the builder's own folders.
+        let start = ["cranelift-", "regalloc2-"].iter().find_map(|name| self.location.rfind(name));
+        write!(f, "{} ({})", self.message, &self.location[start.unwrap_or(0)..])
     }
 }

@@ -51,7 +51,10 @@ fn the_object_has_the_symbols_the_lines_and_the_cpu() {
     );
     assert_contains(&folder.succeed("llvm-nm-22 out.o"), &["T triple", "T more", "U imported"]);
     assert_contains(&folder.succeed("llvm-readelf-22 -h -S out.o"), &["0x68", ".text.ninefold"]);
-    assert_contains(&folder.succeed("llvm-objdump-22 -dl out.o"), &["in.clif:13", "more.clif:5"]);
+    assert_contains(
+        &folder.succeed("llvm-objdump-22 -dl out.o 2>&1"),
+        &["in.clif:13", "more.clif:5"],
+    );
 }
 
 #[test]

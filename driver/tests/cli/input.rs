@@ -87,6 +87,13 @@ fn verifier_errors() {
 }
 
 #[test]
+fn invalid_clif_is_not_called_a_bug_when_the_verifier_is_off() {
+    let folder = Folder::with("function %f() {\nblock0:\njump block7\n}");
+    let message = folder.fail("clif-util compile --set enable_verifier=false in.clif");
+    assert_contains(&message, &["in.clif:3: in %f: invalid block reference"]);
+}
+
+#[test]
 fn wide_addresses() {
     let text = "function %f(i64) -> i32 {\nblock0(v0: i64):\nv1 = load.i32 v0\nreturn v1\n}";
     let message = Folder::with(text).fail("clif-util compile in.clif");

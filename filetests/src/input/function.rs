@@ -1,7 +1,7 @@
 //! Parsing one function, and pointing at the line that an error in it comes from.
 
 use super::Source;
-use crate::panics;
+use crate::{Settings, panics};
 use anyhow::{Error, Result, anyhow};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::EntityRef;
@@ -101,13 +101,26 @@ impl<'a> ParsedFunction<'a> {
     ) -> Result<T> {
         context.clear();
         context.func.clone_from(&self.function);
-        match panics::catch(|| work(context)) {
-            Ok(result) => result.map_err(|error| self.explain(&error)),
-            Err(panic) if panic.is_in_cranelift() => Err(self.error(
-                AnyEntity::Function,
-                format_args!("Cranelift cannot process this function; is it valid CLIF? {panic}"),
-            )),
-            Err(panic) => Err(self.explain(&hexagon_isa::Error::Internal(panic.to_string()))),
+        let result = panics::catch(|| work(context))
+            .unwrap_or_else(|panic| Err(hexagon_isa::Error::Internal(panic.to_string())));
+        result.map_err(|error| match error {
+            hexagon_isa::Error::Internal(_) => self.invalidity().unwrap_or(self.explain(&error)),
+            _ => self.explain(&error),
+        })
+    }
+
+    /// Why the function is not valid CLIF, if it is not. The backend is not to blame for what it
+    /// does with such a function: the verifier may be off, or may itself have panicked.
+    fn invalidity(&self) -> Option<Error> {
+        let permissive = "hexagon opt_level=none preserve_frame_pointers enable_pinned_reg";
+        let backend = Settings::for_target(permissive).ok()?.backend().ok()?;
+        let mut context = Context::for_function(self.function.clone());
+        match panics::catch(|| backend.optimize(&mut context)) {
+            Ok(result) => result.err().map(|error| self.explain(&error)),
+            Err(panic) => {
+                let cause = format!("malformed CLIF, on which Cranelift gives up: {panic}");
+                Some(self.error(AnyEntity::Function, cause))
+            }
         }
     }
 
