@@ -1,8 +1,8 @@
 //! The operations that care for bits alone, and so are the same at every type.
 
 use super::rewriter::{Op, Rewriter, Values};
-use super::words::word_type;
-use cranelift_codegen::ir::types::I64;
+use super::words::{little_endian, word_type};
+use cranelift_codegen::ir::types::{I8X8, I64};
 use cranelift_codegen::ir::{Constant, InstBuilder, InstructionData, Opcode, Type, Value};
 
 pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Option<Value> {
@@ -40,13 +40,26 @@ pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Option<Value> {
 
 fn pooled(r: &mut Rewriter, ty: Type, constant: Constant) -> Value {
     let bytes = r.source.dfg.constants.get(constant).as_slice();
-    let little_endian = |bytes: &[u8]| bytes.iter().rfold(0, |word, &b| word << 8 | u64::from(b));
-    let words: Values = bytes.chunks(8).map(|b| r.word(word_type(ty), little_endian(b))).collect();
+    let words: Values = bytes.chunks(8).map(|bytes| constant_word(r, ty, bytes)).collect();
     r.assemble(ty, &words)
+}
+
+/// An `iconst` if immediates can build the word in three words of code. If not, a load from the
+/// pool is shorter.
+fn constant_word(r: &mut Rewriter, ty: Type, bytes: &[u8]) -> Value {
+    let bits = little_endian(bytes);
+    let (high, low) = ((bits >> 32) as i32, bits as i32);
+    if high == low || [high, low].into_iter().any(|half| i8::try_from(half).is_ok()) {
+        return r.word(word_type(ty), bits);
+    }
+    let constant = r.func.dfg.constants.insert(bytes.into());
+    let vector = r.verbatim().vconst(I8X8, constant);
+    r.bitcast_verbatim(I64, vector)
 }
 
 /// `bitselect` on a word. A mask that was made from comparisons need not be built at all.
 fn select_bits(r: &mut Rewriter, [mask, x, y]: [Value; 3]) -> Value {
+    let (mask, x, y) = r.operands(Opcode::Bnot, mask).map_or((mask, x, y), |[m]| (m, y, x));
     let condition = |r: &Rewriter, mask| r.operands(Opcode::Bmask, mask).map(|[c]| c);
     if let Some(c) = condition(r, mask) {
         return r.select(c, x, y);

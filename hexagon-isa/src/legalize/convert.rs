@@ -33,9 +33,10 @@ pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Option<Value> {
 
 fn change_format(r: &mut Rewriter, to: Type, x: Value) -> Value {
     match (r.ty(x), to) {
+        // The routine would let a signalling NaN through.
         (F16, F32) => {
             let single = float::widen_half(r, x);
-            float::canonicalize(r, single)
+            float::replace_nan(r, single)
         }
         (F16, _) => {
             let single = float::widen_half(r, x);

@@ -5,6 +5,7 @@
 
 use super::flow::split_params_of;
 use super::rewriter::{Op, Rewriter, Values};
+use super::scan::is_legal_type;
 use super::words::{ones, sign_bit};
 use crate::Routine;
 use alloc::vec::Vec;
@@ -130,10 +131,12 @@ pub(super) fn round_to_half(r: &mut Rewriter, x: Value) -> Value {
 }
 
 /// Applies `enable_nan_canonicalization` to the result of a call.
-pub(super) fn canonicalize(r: &mut Rewriter, x: Value) -> Value {
-    if !r.canonical_nans {
-        return x;
-    }
+fn canonicalize(r: &mut Rewriter, x: Value) -> Value {
+    if r.canonical_nans { replace_nan(r, x) } else { x }
+}
+
+/// `x`, or if that is a NaN the one that arithmetic yields.
+pub(super) fn replace_nan(r: &mut Rewriter, x: Value) -> Value {
     let (is_nan, nan) = (is_nan(r, x), default_nan(r, r.ty(x)));
     r.select(is_nan, nan, x)
 }
@@ -152,6 +155,9 @@ fn magnitude(r: &mut Rewriter, x: Value) -> Value {
 
 pub(super) fn is_nan(r: &mut Rewriter, x: Value) -> Value {
     let ty = r.ty(x);
+    if is_legal_type(ty) {
+        return r.fcmp(FloatCC::Unordered, x, x);
+    }
     let (magnitude, infinity) =
         (magnitude(r, x), r.constant(ty.as_int(), Format::of(ty).infinity()));
     r.icmp(IntCC::UnsignedGreaterThan, magnitude, infinity)

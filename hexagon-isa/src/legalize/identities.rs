@@ -51,3 +51,26 @@ pub(super) fn saturating(r: &mut Rewriter, op: &Op) -> Option<Value> {
         _ => return None,
     })
 }
+
+/// The operations for which a few packed instructions beat going lane by lane.
+pub(super) fn for_packed_lanes(r: &mut Rewriter, op: &Op) -> Option<Value> {
+    use Opcode::*;
+    let (ty, x) = (op.ty, op.args[0]);
+    Some(match op.opcode {
+        Ineg => {
+            let zero = r.constant(ty, 0);
+            r.isub(zero, x)
+        }
+        Iabs => {
+            let negated = r.ineg(x);
+            r.smax(x, negated)
+        }
+        Rotl | Rotr => {
+            let (forth, back) = if op.opcode == Rotl { (Ishl, Ushr) } else { (Ushr, Ishl) };
+            let rest = r.ineg(op.args[1]);
+            let (main, wrapped) = (r.binary(forth, x, op.args[1]), r.binary(back, x, rest));
+            r.bor(main, wrapped)
+        }
+        _ => return saturating(r, op),
+    })
+}

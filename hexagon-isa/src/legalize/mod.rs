@@ -3,7 +3,7 @@
 //! Lowering knows `i8` to `i64`, `f32` and `f64`. A value of any other type is cut into *words*:
 //! its bytes, least significant first, as `i64`s, or as one narrower integer if that holds it all.
 //! So memory, calls, branches and bitwise logic treat vectors, `i128`, `f16` and `f128` alike, and
-//! a little-endian `bitcast` costs nothing.
+//! a little-endian `bitcast` costs nothing. Only a packed instruction sees a word as a vector.
 //!
 //! An expansion is ordinary CLIF, which the [`Rewriter`] legalises as it is built: vectors fall to
 //! lanes, and lanes to words. That nesting is bounded by the types, not by the function.
@@ -17,6 +17,7 @@ mod fold;
 mod identities;
 mod memory;
 mod nan;
+mod packed;
 mod rewriter;
 mod scan;
 mod shuffle;

@@ -73,18 +73,18 @@ pub(super) fn refuse_unsupported(func: &Function) -> Result<(), Error> {
             format!("`{opcode}`")
         } else if super::atomics::is_atomic(opcode) && types.clone().any(|ty| ty == I128) {
             format!("`{opcode}` on i128; atomics go up to 64 bits")
-        } else if let Some(ty) = types.find(|ty| ty.is_dynamic_vector()) {
-            format!("`{opcode}` on the dynamic vector type {ty}")
+        } else if types.any(Type::is_dynamic_vector) {
+            format!("`{opcode}` on a dynamic vector")
         } else {
             continue;
         };
         return Err(Error::unsupported(what, Some(inst)));
     }
     let params = func.layout.blocks().flat_map(|block| dfg.block_param_types(block));
-    match params.chain(signature_types(func)).find(|ty| ty.is_dynamic_vector()) {
-        Some(ty) => Err(Error::unsupported(format!("the dynamic vector type {ty}"), None)),
-        None => Ok(()),
+    if params.chain(signature_types(func)).any(Type::is_dynamic_vector) {
+        return Err(Error::unsupported("a dynamic vector as a parameter or result", None));
     }
+    Ok(())
 }
 
 /// Whether Cranelift's e-graph can be trusted with `func`. Its rules panic on vectors that are

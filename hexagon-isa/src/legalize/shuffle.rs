@@ -3,10 +3,13 @@
 //! A constant shuffle is solved one word of the result at a time. Each recogniser is given the
 //! eight byte indices of that word, and builds it if they have the recogniser's shape.
 
+use super::packed;
 use super::rewriter::{Rewriter, Values};
 use super::words::int_type;
 use cranelift_codegen::ir::types::{I8, I8X16, I32, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Value};
+use cranelift_codegen::ir::{
+    InstBuilder, MemFlagsData, Opcode, StackSlotData, StackSlotKind, Value,
+};
 
 /// The size of an `i8x16`.
 const BYTES: u8 = 16;
@@ -63,7 +66,7 @@ fn build(r: &mut Rewriter, word: &Word) -> Value {
     let size = word.lane_size();
     // Lanes of 32 bits and more are registers, and one `combine` puts any two together.
     if size < 4 {
-        let recognisers = [splat, rotation, blend, reversal];
+        let recognisers = [splat, rotation, blend, interleave, alternation, reversal];
         if let Some(result) = recognisers.iter().find_map(|recognise| recognise(r, word, size)) {
             return result;
         }
@@ -100,6 +103,32 @@ fn blend(r: &mut Rewriter, word: &Word, _: u32) -> Option<Value> {
         let mask = r.word(I64, mask);
         r.bitselect(mask, word.source(0), word.source(other as usize))
     })
+}
+
+/// The lanes of half a word, taking turns with those of another half.
+fn interleave(r: &mut Rewriter, word: &Word, size: u32) -> Option<Value> {
+    let starts = [0, size].map(|position| word.indices[position as usize] & !3);
+    let shape = |at: u32| starts[(at / size % 2) as usize] + at / (2 * size) * size + at % size;
+    word.has_shape(shape).then(|| {
+        let [even, odd] = starts.map(|start| {
+            let source = word.sources[start as usize / 8];
+            let half = if start % 8 == 0 { Opcode::UwidenLow } else { Opcode::UwidenHigh };
+            match r.known(source) {
+                Some(0) => source,
+                _ => packed::widen_word(r, half, 8 * size, source),
+            }
+        });
+        let odd = r.ishl_imm_u(odd, i64::from(8 * size));
+        r.bor(even, odd)
+    })
+}
+
+/// Every other lane of two words.
+fn alternation(r: &mut Rewriter, word: &Word, size: u32) -> Option<Value> {
+    let skip = word.indices[0] & size;
+    let shape = |at: u32| word.base(at & 4) + skip + at % 4 / size * 2 * size + at % size;
+    let sources = [word.source(0), word.source(4)];
+    word.has_shape(shape).then(|| packed::alternate_lanes(r, 8 * size, skip != 0, sources))
 }
 
 /// A word with the bytes of each of its lanes reversed.

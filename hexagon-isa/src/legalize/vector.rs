@@ -2,8 +2,8 @@
 
 use super::rewriter::{Op, Rewriter, Values};
 use super::scan::is_legal_type;
-use super::shuffle;
 use super::words::{int_type, ones, sign_bit, word_count, word_type};
+use super::{packed, shuffle};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
@@ -16,6 +16,9 @@ pub(super) fn has_float_registers(ty: Type) -> bool {
 
 pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Value {
     use Opcode::*;
+    if let Some(result) = packed::expand(r, op) {
+        return result;
+    }
     let (ty, x) = (op.ty, op.args[0]);
     match (op.opcode, op.data) {
         (_, InstructionData::BinaryImm8 { imm, .. }) => {

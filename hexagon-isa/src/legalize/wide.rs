@@ -11,14 +11,25 @@ pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Values {
     use Opcode::*;
     let results: &[Value] = match (op.opcode, &op.args[..]) {
         (Isplit, &[x]) => &r.halves(x),
-        (Iadd | UaddOverflow | UaddOverflowCin, args) => &carry(r, UaddOverflowCin, args),
-        (Isub | UsubOverflow | UsubOverflowBin, args) => &carry(r, UsubOverflowBin, args),
+        (Iadd | Isub, &[x, y]) => &[add_or_subtract(r, op.opcode, x, y)],
+        (UaddOverflow | UaddOverflowCin, args) => &carry(r, UaddOverflowCin, args),
+        (UsubOverflow | UsubOverflowBin, args) => &carry(r, UsubOverflowBin, args),
         (SaddOverflow | SaddOverflowCin, args) => &carry(r, SaddOverflowCin, args),
         (SsubOverflow | SsubOverflowBin, args) => &carry(r, SsubOverflowBin, args),
         (_, &[x]) => &[unary(r, op, x)],
         (_, args) => &[binary(r, op, args[0], args[1])],
     };
     Values::from_slice(results)
+}
+
+fn add_or_subtract(r: &mut Rewriter, opcode: Opcode, x: Value, y: Value) -> Value {
+    let (x, y) = (r.halves(x), r.halves(y));
+    let [low, high] = [0, 1].map(|half| r.binary(opcode, x[half], y[half]));
+    let minuend = if opcode == Opcode::Iadd { low } else { x[0] };
+    let carry = r.icmp(IntCC::UnsignedLessThan, minuend, y[0]);
+    let carry = r.uextend(I64, carry);
+    let high = r.binary(opcode, high, carry);
+    r.iconcat(low, high)
 }
 
 /// A sum or difference and its flag. `upper` is the operation on the upper halves.

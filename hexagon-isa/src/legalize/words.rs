@@ -45,6 +45,11 @@ pub(super) fn repeat(lane: u128, bits: u32) -> u64 {
     (lane as u64 & mask) * (u64::MAX / mask)
 }
 
+/// The word that is made of up to eight `bytes`.
+pub(super) fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
+}
+
 impl Rewriter<'_> {
     /// The instruction in the layout that defines `value`, which fits a word.
     pub fn definition(&self, value: Value) -> Option<InstructionData> {
@@ -60,7 +65,11 @@ impl Rewriter<'_> {
 
     /// The bits of the lowest word of `value`, if they are known.
     pub fn known(&self, value: Value) -> Option<u64> {
+        let [value] = self.operands(Opcode::Bitcast, value).unwrap_or([value]);
         match self.definition(value)? {
+            InstructionData::UnaryConst { constant_handle, .. } => {
+                Some(little_endian(self.func.dfg.constants.get(constant_handle).as_slice()))
+            }
             InstructionData::UnaryImm { imm, .. } => Some(imm.bits() as u64),
             InstructionData::UnaryIeee32 { imm, .. } => Some(imm.bits().into()),
             InstructionData::UnaryIeee64 { imm, .. } => Some(imm.bits()),
@@ -98,11 +107,13 @@ impl Rewriter<'_> {
             Some(bits) if ty.is_int() => self.word(ty, bits),
             Some(bits) if ty == F32 => self.verbatim().f32const(Ieee32::with_bits(bits as u32)),
             Some(bits) if ty == F64 => self.verbatim().f64const(Ieee64::with_bits(bits)),
-            _ => {
-                let little = MemFlagsData::new().with_endianness(Endianness::Little);
-                self.verbatim().bitcast(ty, little, value)
-            }
+            _ => self.bitcast_verbatim(ty, value),
         }
+    }
+
+    pub fn bitcast_verbatim(&mut self, ty: Type, value: Value) -> Value {
+        let little = MemFlagsData::new().with_endianness(Endianness::Little);
+        self.verbatim().bitcast(ty, little, value)
     }
 
     pub fn words(&mut self, value: Value) -> Values {

@@ -10,8 +10,8 @@ use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::immediates::Offset32;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    AtomicRmwOp, BlockCall, GlobalValue, Inst, InstructionData, MemFlags, TrapCode, Type, Value,
-    ValueList,
+    AtomicRmwOp, BlockCall, Constant, GlobalValue, Inst, InstructionData, MemFlags, TrapCode, Type,
+    Value, ValueList,
 };
 use rules::{Address, Cond, Context, Sign};
 use smallvec::SmallVec;
@@ -455,6 +455,24 @@ impl Context for Lowering<'_> {
         new: Reg,
     ) -> Reg {
         self.atomic(*op, flags, &[address, expected, new], &[])
+    }
+
+    // Vectors.
+
+    fn packed(&mut self, ty: Type) -> Option<Type> {
+        ty.is_vector().then_some(ty)
+    }
+
+    fn every_lane(&mut self, vector: Value) -> Option<i32> {
+        self.splat_constant(vector)
+    }
+
+    fn pooled(&mut self, constant: Constant) -> Reg {
+        self.load_pooled(constant)
+    }
+
+    fn whole_bytes(&mut self, bits: i32) -> Option<i32> {
+        (bits % 8 == 0 && (8..64).contains(&bits)).then_some(bits / 8)
     }
 
     // Special registers.

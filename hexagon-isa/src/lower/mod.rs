@@ -9,6 +9,7 @@ mod call;
 mod context;
 mod slots;
 mod symbols;
+mod vector;
 
 use crate::abi::{self, Locations};
 use crate::analysis::Cfg;
@@ -37,6 +38,7 @@ struct Lowering<'a> {
     /// The block on each edge of a `try_call`.
     landings: FxHashMap<(ir::Block, usize), Block>,
     symbols: FxHashMap<RelocTarget, Symbol>,
+    pool_offsets: FxHashMap<ir::Constant, i32>,
     /// Each value's register, and for a remade value the stretch of code that it is good in.
     values: SecondaryMap<Value, Option<(Reg, Option<(Block, u32)>)>>,
     calls_so_far: u32,
@@ -71,6 +73,7 @@ pub(crate) fn run(
         blocks: SecondaryMap::new(),
         landings: FxHashMap::default(),
         symbols: FxHashMap::default(),
+        pool_offsets: FxHashMap::default(),
         values: SecondaryMap::with_capacity(clif.dfg.num_values()),
         calls_so_far: 0,
         result_pointer: Reg::NONE,
@@ -211,16 +214,9 @@ impl Lowering<'_> {
     }
 
     fn set(&mut self, ty: Type, bits: i64) -> Reg {
-        let (high, low) = ((bits >> 32) as i32, bits as i32);
-        let is_small = |half: i32| i8::try_from(half).is_ok();
         match abi::class_of(ty) {
-            Class::Pair if is_small(low) => self.compute(Op::CombineImms, &[], &[high, low]),
-            Class::Pair if is_small(high) => self.compute(Op::CombineImmsLow, &[], &[high, low]),
-            Class::Pair => {
-                let low = self.compute(Op::Set, &[], &[low]);
-                self.compute(Op::CombineImmReg, &[low], &[high])
-            }
-            _ => self.compute(Op::Set, &[], &[low]),
+            Class::Pair => self.set_pair(bits),
+            _ => self.compute(Op::Set, &[], &[bits as i32]),
         }
     }
 
