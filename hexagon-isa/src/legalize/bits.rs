@@ -2,7 +2,7 @@
 
 use super::rewriter::{Op, Rewriter, Values};
 use super::words::{little_endian, word_type};
-use cranelift_codegen::ir::types::{I8X8, I64};
+use cranelift_codegen::ir::types::{I8X8, I32, I64};
 use cranelift_codegen::ir::{Constant, InstBuilder, InstructionData, Opcode, Type, Value};
 
 pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Option<Value> {
@@ -11,6 +11,10 @@ pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Option<Value> {
     Some(match (op.data, &op.args[..]) {
         (InstructionData::UnaryIeee16 { imm, .. }, _) => r.constant(ty, imm.bits().into()),
         (InstructionData::UnaryConst { constant_handle, .. }, _) => pooled(r, ty, constant_handle),
+        _ if matches!(opcode, StackAddr | FuncAddr | GetExceptionHandlerAddress) => {
+            let address = r.reapply(op.data, I32, &[]);
+            r.uextend(ty, address)
+        }
         (_, &[x]) if opcode == Bitcast => {
             if op.big_endian && r.ty(x).lane_count() != ty.lane_count() {
                 let stored = r.swap_lane_bytes(x);

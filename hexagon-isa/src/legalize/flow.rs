@@ -6,6 +6,7 @@ use super::words::{word_count, word_type};
 use super::{nan, vector};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{
     AbiParam, BlockArg, BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Type,
     Value, ValueList,
@@ -95,10 +96,13 @@ pub(super) fn rewrite(r: &mut Rewriter, inst: Inst, carriers: &Carriers) {
     let calls = data.branch_destination(&dfg.jump_tables, &dfg.exception_tables);
     let calls: SmallVec<[BlockCall; 2]> =
         calls.iter().map(|&call| split_block_call(r, inst, call, carriers)).collect();
-    let args: Values = match *data {
+    let mut args: Values = match *data {
         InstructionData::Brif { arg, .. } => Values::from_slice(&[r.any_bits(arg)]),
         _ => dfg.inst_args(inst).iter().flat_map(|&arg| r.replacements(arg)).collect(),
     };
+    if let InstructionData::CallIndirect { .. } | InstructionData::TryCallIndirect { .. } = data {
+        args[0] = r.resize(I32, args[0]);
+    }
 
     let dfg = &mut r.func.stencil.dfg;
     let data = &mut dfg.insts[inst];

@@ -2,6 +2,7 @@
 
 use super::rewriter::{Op, Rewriter};
 use super::words::{int_type, sign_bit};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Opcode, Value};
 
 /// The saturating and rounding operations, none of which needs a wider type but for the product.
@@ -64,6 +65,19 @@ pub(super) fn for_packed_lanes(r: &mut Rewriter, op: &Op) -> Option<Value> {
         Iabs => {
             let negated = r.ineg(x);
             r.smax(x, negated)
+        }
+        // Each of these has a packed form at the other's signedness. Read as unsigned, a negative
+        // factor adds the other factor to the upper half.
+        Smulhi | Umulhi if ty.lane_bits() == if op.opcode == Smulhi { 8 } else { 16 } => {
+            let (other, correct) =
+                if op.opcode == Smulhi { (Umulhi, Isub) } else { (Smulhi, Iadd) };
+            let (y, zero) = (op.args[1], r.constant(ty, 0));
+            let high = r.binary(other, x, y);
+            [(x, y), (y, x)].into_iter().fold(high, |high, (factor, addend)| {
+                let negative = r.icmp(IntCC::SignedLessThan, factor, zero);
+                let excess = r.bitselect(negative, addend, zero);
+                r.binary(correct, high, excess)
+            })
         }
         Rotl | Rotr => {
             let (forth, back) = if op.opcode == Rotl { (Ishl, Ushr) } else { (Ushr, Ishl) };

@@ -21,6 +21,13 @@ pub(super) fn is_legal_inst(dfg: &DataFlowGraph, inst: Inst) -> bool {
     let data = &dfg.insts[inst];
     let has_rules = match data.opcode() {
         AtomicRmw | AtomicCas => dfg.ctrl_typevar(inst).bits() >= 32,
+        // The verifier lets these addresses be `i64`.
+        StackAddr
+        | FuncAddr
+        | GetExceptionHandlerAddress
+        | CallIndirect
+        | ReturnCallIndirect
+        | TryCallIndirect => dfg.ctrl_typevar(inst) == I32,
         // Vector operations, which the lane-by-lane fallback builds at scalar types.
         AvgRound | UaddSat | SaddSat | UsubSat | SsubSat | SqmulRoundSat | Blendv => false,
         opcode => !is_refused(opcode),
@@ -83,6 +90,13 @@ pub(super) fn refuse_unsupported(func: &Function) -> Result<(), Error> {
     let params = func.layout.blocks().flat_map(|block| dfg.block_param_types(block));
     if params.chain(signature_types(func)).any(Type::is_dynamic_vector) {
         return Err(Error::unsupported("a dynamic vector as a parameter or result", None));
+    }
+    // Cranelift numbers parameters and results in 16 bits, and each may become a 32-bit lane.
+    let blocks = func.layout.blocks().map(|block| dfg.block_params(block));
+    let size = |&value: &Value| u64::from(dfg.value_type(value).bytes().div_ceil(4));
+    let mut lists = blocks.chain(insts(func).map(|inst| dfg.inst_results(inst)));
+    if lists.any(|values| values.iter().map(size).sum::<u64>() > u16::MAX.into()) {
+        return Err(Error::Limit("256 KiB of parameters to a block, or of results".into()));
     }
     Ok(())
 }
