@@ -176,7 +176,15 @@ impl View {
         let guard = inst.guard.map(|guard| guard.pred);
         let inputs = inst.uses().iter().copied().chain(guard).chain([inst.otherwise]);
         for (part, at) in inputs.filter(|reg| reg.is_virtual()).flat_map(parts) {
-            self.operands.push(operand(part, at, OperandKind::Use, OperandPos::Early));
+            let input = operand(part, at, OperandKind::Use, OperandPos::Early);
+            self.operands.push(match at {
+                // regalloc2 may split two reads of one value into rivals for the same register,
+                // and then panics. So the second read only states the place that the first gets.
+                Some(at) if self.operands[start..].contains(&input) => {
+                    Operand::fixed_nonallocatable(numbered(at))
+                }
+                _ => input,
+            });
         }
         let position = if inst.row().early_defs { OperandPos::Early } else { OperandPos::Late };
         for &def in inst.defs().iter().filter(|def| def.is_virtual()) {
