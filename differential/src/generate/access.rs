@@ -66,19 +66,8 @@ impl Generator<'_, '_> {
             let (base, alignment) = (Base::Value(base), style.alignment);
             self.arrays.push(Array { base, alignment, is_small, element: 4, flags });
         }
-        let small = |base, flags| Array { base, alignment: 16, is_small: true, element: 4, flags };
         for _ in 0..style.stack_slots {
-            let data = StackSlotData::new(StackSlotKind::ExplicitSlot, SMALL as u32, 4);
-            let data = StackSlotData { align_shift: self.c.pick(&[4, 4, 4, 5]), ..data };
-            let slot = self.b.create_sized_stack_slot(data);
-            let filler = self.c.pick(&self.inputs);
-            let filler = self.fold(self.trips, filler);
-            for offset in (0..SMALL).step_by(4) {
-                let address = self.b.ins().stack_addr(I32, slot, offset);
-                let word = self.with_number(Imul, filler, (2 * offset + 1).into());
-                self.b.ins().store(MemFlagsData::trusted(), word, address, 0);
-            }
-            self.arrays.push(small(Base::Slot(slot), plain.with_notrap()));
+            self.part(Self::declare_slot);
         }
         if style.memory && self.c.one_in(4) {
             let table = self.b.create_global_value(GlobalValueData::Symbol {
@@ -87,9 +76,24 @@ impl Generator<'_, '_> {
                 colocated: self.c.bool(),
                 tls: false,
             });
-            let table = Base::Value(self.b.ins().symbol_value(I32, table));
-            self.arrays.push(small(table, plain.with_notrap().with_readonly().with_can_move()));
+            let base = Base::Value(self.b.ins().symbol_value(I32, table));
+            let flags = plain.with_notrap().with_readonly().with_can_move();
+            self.arrays.push(Array { base, alignment: 16, is_small: true, element: 4, flags });
         }
+    }
+
+    fn declare_slot(&mut self) {
+        let shift = self.c.pick(&[2, 3, 3, 3, 4, 5]);
+        let data = StackSlotData::new(StackSlotKind::ExplicitSlot, SMALL as u32, shift);
+        let (slot, input) = (self.b.create_sized_stack_slot(data), self.c.pick(&self.inputs));
+        let filler = self.fold(self.trips, input);
+        for offset in (0..SMALL).step_by(4) {
+            let address = self.b.ins().stack_addr(I32, slot, offset);
+            let word = self.with_number(Imul, filler, (2 * offset + 1).into());
+            self.b.ins().store(MemFlagsData::trusted(), word, address, 0);
+        }
+        let (base, flags) = (Base::Slot(slot), MemFlagsData::new().with_notrap());
+        self.arrays.push(Array { base, alignment: 1 << shift, is_small: true, element: 4, flags });
     }
 
     pub fn base_address(&mut self, base: Base) -> Value {

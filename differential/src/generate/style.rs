@@ -79,7 +79,7 @@ impl Style {
             big_endian: c.one_in(15),
             traps: c.one_in(5),
             faults: c.one_in(5),
-            alignment: c.weighted(&[(6, 16), (1, 4), (1, 2), (2, 1)]),
+            alignment: c.weighted(&[(3, 16), (3, 8), (1, 4), (1, 2), (2, 1)]),
             disjoint: c.one_in(3),
             pinned_register: has(settings, PINNED_REGISTER),
         }

@@ -7,7 +7,7 @@ mod tests;
 
 use crate::inst::{Packet, Word};
 use crate::{CompiledFunction, Handler, Reloc, RelocKind, RelocTarget, Symbol};
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -149,6 +149,18 @@ fn addend_in(packet: &Packet, reloc: &Reloc) -> i32 {
     reloc.addend.wrapping_sub_unsigned(within)
 }
 
+/// The addend of a relocation in data as the syntax has it, and the offset in the data that it
+/// counts from, if any. A distance counts from the start of its table.
+fn table_entry(reloc: &Reloc, tables: &BTreeSet<u32>) -> (i32, Option<u32>) {
+    let start = tables.range(..=reloc.offset).next_back().copied().unwrap_or(0);
+    match reloc.kind {
+        RelocKind::Pcrel32 => {
+            (reloc.addend.wrapping_sub_unsigned(reloc.offset - start), Some(start))
+        }
+        _ => (reloc.addend, None),
+    }
+}
+
 struct Printer<'a> {
     listing: &'a Listing<'a>,
     packets: &'a [Packet],
@@ -156,6 +168,8 @@ struct Printer<'a> {
     labels: BTreeMap<u32, usize>,
     /// The comment on the first packet of each loop, by the packet's index.
     loops: BTreeMap<usize, String>,
+    /// The offsets in the data that the code refers to.
+    tables: BTreeSet<u32>,
 }
 
 impl<'a> Printer<'a> {
@@ -168,12 +182,19 @@ impl<'a> Printer<'a> {
         };
 
         // The packets that control reaches by way of an address.
-        let is_code = |reloc: &&Reloc| reloc.target == RelocTarget::Code;
-        let in_code = packets.iter().flat_map(|packet| {
-            let relocs = packet.placed().filter_map(|(at, _)| reloc_at(&function.relocs, at));
-            relocs.filter(is_code).map(|reloc| addend_in(packet, reloc) as u32)
-        });
-        let in_data = function.data_relocs.iter().filter(is_code).map(|reloc| reloc.addend as u32);
+        let addends_of = |target: RelocTarget| {
+            let placed =
+                packets.iter().flat_map(|packet| packet.placed().map(move |p| (packet, p.0)));
+            placed.filter_map(move |(packet, offset)| {
+                let reloc =
+                    reloc_at(&function.relocs, offset).filter(|found| found.target == target);
+                Some(addend_in(packet, reloc?) as u32)
+            })
+        };
+        let tables: BTreeSet<u32> = addends_of(RelocTarget::Data).collect();
+        let in_code = addends_of(RelocTarget::Code);
+        let in_data = function.data_relocs.iter().filter(|reloc| reloc.target == RelocTarget::Code);
+        let in_data = in_data.map(|reloc| table_entry(reloc, &tables).0 as u32);
         let handlers = function.call_sites.iter().flat_map(|site| &site.handlers);
         let handlers = handlers.filter_map(|handler| match *handler {
             Handler::Tag(_, offset) | Handler::Default(offset) => Some(offset),
@@ -188,7 +209,13 @@ impl<'a> Printer<'a> {
         let labelled = targets.chain(entries.iter().copied());
         let mut labels: BTreeMap<_, _> = labelled.map(|index| (packets[index].offset, 0)).collect();
         labels.values_mut().zip(1..).for_each(|(label, number)| *label = number);
-        Self { listing, packets, labels, loops: loops::describe(packets, &entries, branch_target) }
+        Self {
+            listing,
+            packets,
+            labels,
+            tables,
+            loops: loops::describe(packets, &entries, branch_target),
+        }
     }
 
     fn local(&self, suffix: impl fmt::Display) -> String {
@@ -271,8 +298,14 @@ impl<'a> Printer<'a> {
         for (bytes, offset) in function.data.chunks(4).zip((0..).step_by(4)) {
             match reloc_at(&function.data_relocs, offset) {
                 Some(reloc) => {
-                    let origin = if reloc.kind == RelocKind::Pcrel32 { "-." } else { "" };
-                    writeln!(f, "    .word {}{origin}", self.symbol(reloc, reloc.addend))?;
+                    let (addend, origin) = table_entry(reloc, &self.tables);
+                    let origin = origin.map(|start| format!("-({}+{start})", self.local("data")));
+                    writeln!(
+                        f,
+                        "    .word {}{}",
+                        self.symbol(reloc, addend),
+                        origin.unwrap_or_default()
+                    )?;
                 }
                 None => print_bytes(f, bytes)?,
             }

@@ -58,7 +58,7 @@ fn packets_labels_traps_and_data() {
     function.data = vec![1, 2, 3, 4, 0, 0, 0, 0, 0, 0, 0, 0, 9];
     function.data_relocs = vec![
         Reloc::new(4, RelocKind::Abs32, RelocTarget::Code, 32),
-        Reloc::new(8, RelocKind::Pcrel32, RelocTarget::Code, 36),
+        Reloc::new(8, RelocKind::Pcrel32, RelocTarget::Code, 40),
     ];
     let expected = "    .globl sum
 sum:
@@ -78,7 +78,7 @@ sum:
 .Lsum_data:
     .word 0x04030201
     .word .Lsum_2
-    .word .Lsum_3-.
+    .word .Lsum_3-(.Lsum_data+4)
     .byte 0x09
     .text
 ";
