@@ -1,10 +1,11 @@
 use crate::inst::tests::llvm::{self, KEEP_ORDER, NO_COMPOUNDS, NO_DUPLEXES};
 use crate::inst::tests::parse::assemble;
-use crate::{CompiledFunction, Reloc, RelocKind, RelocTarget, Routine, Trap};
+use crate::{Builder, CompiledFunction, Reloc, RelocKind, RelocTarget, Routine, Trap};
 use alloc::string::{String, ToString};
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{ExternalName, TrapCode};
+use cranelift_codegen::settings::{self, Configurable, Flags};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget};
 
 fn function(source: &str) -> CompiledFunction {
@@ -171,4 +172,18 @@ fn loops_are_measured_against_their_bounds() {
             "inner loop: 3 packets an iteration on its straight path; bound 1 (slots 1, dependences 1)"
         ]
     );
+}
+
+#[test]
+fn compiled_code_comes_back_from_the_assembler() {
+    let mut builder = Builder::from_name("hexagon").unwrap();
+    let backend = |builder: &Builder| builder.finish(Flags::new(settings::builder())).unwrap();
+    let compact = backend(&builder);
+    ["enable_duplexes", "enable_compounds"].iter().for_each(|s| builder.set(s, "false").unwrap());
+    let (plain, mut text) = (backend(&builder), String::new());
+    for &routine in Routine::ALL {
+        reassemble(&plain.compile_routine(routine).unwrap(), routine.symbol());
+        text += &compact.compile_routine(routine).unwrap().listing(routine.symbol()).to_string();
+    }
+    llvm::object(&text, &[]).unwrap();
 }
