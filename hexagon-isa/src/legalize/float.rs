@@ -65,6 +65,7 @@ pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Value {
         }
         Fmin => extreme(r, IntCC::SignedLessThan, x, op.args[1]),
         Fmax => extreme(r, IntCC::SignedGreaterThan, x, op.args[1]),
+        Nearest if ty == F128 => nearest(r, x),
         _ if ty == F128 => call_runtime(r, runtime_name(op.opcode), ty, &op.args),
         // The product is exact in `f32`. The sum in `f64` is inexact only where one term is too
         // small to bring the other near a tie.
@@ -94,9 +95,22 @@ fn runtime_name(opcode: Opcode) -> &'static str {
         Opcode::Fma => "fmaf128",
         Opcode::Ceil => "ceilf128",
         Opcode::Floor => "floorf128",
-        Opcode::Trunc => "truncf128",
-        _ => "roundevenf128",
+        _ => "truncf128",
     }
+}
+
+/// Not every runtime has `roundevenf128`. Adding the least number that has no bits left for a
+/// fraction rounds in the same way.
+fn nearest(r: &mut Rewriter, x: Value) -> Value {
+    let format = Format::of(F128);
+    let exponent = format.bias() as u128 + u128::from(format.fraction_bits);
+    let (magnitude, large) = (r.fabs(x), r.constant(F128, exponent << format.fraction_bits));
+    let sum = r.fadd(magnitude, large);
+    let rounded = r.fsub(sum, large);
+    let (is_whole, is_nan) = (r.fcmp(FloatCC::GreaterThanOrEqual, magnitude, large), is_nan(r, x));
+    let signed = r.fcopysign(rounded, x);
+    let number = r.select(is_whole, x, signed);
+    r.select(is_nan, rounded, number)
 }
 
 /// Calls a C function that returns a float of type `ty`.
