@@ -1,0 +1,132 @@
+//! The model's floating point, with canonical NaNs.
+
+use crate::cases::Case;
+use crate::model::{Stop, holds, mask, signed, truth};
+use cranelift_codegen::ir::types::{F16, F32, F64, F128};
+use cranelift_codegen::ir::{Opcode, TrapCode, Type};
+use rustc_apfloat::ieee::{Double, Half, Quad, Single};
+use rustc_apfloat::{Float, FloatConvert, Round};
+
+/// Evaluates `$body` with `$name` as the soft-float type of the lanes of `$ty`.
+macro_rules! with_format {
+    ($ty:expr, $name:ident, $body:expr) => {
+        match $ty.lane_type() {
+            F16 => with_format!(@ $name = Half, $body),
+            F32 => with_format!(@ $name = Single, $body),
+            F64 => with_format!(@ $name = Double, $body),
+            _ => with_format!(@ $name = Quad, $body),
+        }
+    };
+    (@ $name:ident = $format:ty, $body:expr) => {{
+        type $name = $format;
+        $body
+    }};
+}
+
+fn canonical<F: Float>(x: F) -> u128 {
+    if x.is_nan() { F::NAN } else { x }.to_bits()
+}
+
+pub fn from_int(to: Type, x: u128, is_signed: bool) -> u128 {
+    with_format!(
+        to,
+        F,
+        if is_signed { F::from_i128(x as i128) } else { F::from_u128(x) }.value.to_bits()
+    )
+}
+
+pub fn convert(from: Type, to: Type, x: u128) -> u128 {
+    with_format!(
+        from,
+        F,
+        with_format!(to, G, canonical::<G>(F::from_bits(x).convert(&mut false).value))
+    )
+}
+
+/// One lane of `case`, if that is an operation on floats.
+pub fn evaluate(case: &Case, args: [u128; 3]) -> Option<Result<u128, Stop>> {
+    use Opcode::*;
+    let (from, to, x) = (case.operands[0], case.results[0], args[0]);
+    let needs_runtime = case.types().any(|ty| ty.lane_type() == F128);
+    Some(Ok(match case.opcode {
+        FcvtFromUint => from_int(to, x, false),
+        FcvtFromSint => from_int(to, signed(x, from.lane_bits()) as u128, true),
+        FcvtToSint | FcvtToUint | FcvtToSintSat | FcvtToUintSat => {
+            return Some(with_format!(
+                from,
+                F,
+                to_int(case.opcode, to.lane_bits(), F::from_bits(x))
+            ));
+        }
+        Fneg | Fabs | Fcopysign | Fmin | Fmax | Fcmp => {
+            with_format!(from, F, signs_and_order(case, F::from_bits(x), F::from_bits(args[1])))
+        }
+        Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Ceil | Floor | Trunc | Nearest | Fpromote
+        | Fdemote => {
+            match case.opcode {
+                _ if needs_runtime => return Some(Err(Stop::CannotRun)),
+                Fpromote | Fdemote => convert(from, to, x),
+                // The root in `f64` has so many spare bits that rounding it again does no harm.
+                Sqrt => {
+                    let root = f64::from_bits(convert(from, F64, x) as u64).sqrt();
+                    convert(F64, to, root.to_bits().into())
+                }
+                opcode => {
+                    with_format!(from, F, canonical(arithmetic(opcode, args.map(F::from_bits))))
+                }
+            }
+        }
+        _ => return None,
+    }))
+}
+
+fn arithmetic<F: Float>(opcode: Opcode, [x, y, z]: [F; 3]) -> F {
+    let result = match opcode {
+        Opcode::Fadd => x + y,
+        Opcode::Fsub => x - y,
+        Opcode::Fmul => x * y,
+        Opcode::Fdiv => x / y,
+        Opcode::Fma => x.mul_add(y, z),
+        Opcode::Ceil => x.round_to_integral(Round::TowardPositive),
+        Opcode::Floor => x.round_to_integral(Round::TowardNegative),
+        Opcode::Trunc => x.round_to_integral(Round::TowardZero),
+        _ => x.round_to_integral(Round::NearestTiesToEven),
+    };
+    result.value
+}
+
+fn signs_and_order<F: Float>(case: &Case, x: F, y: F) -> u128 {
+    match case.opcode {
+        Opcode::Fneg => (-x).to_bits(),
+        Opcode::Fabs => x.abs().to_bits(),
+        Opcode::Fcopysign => x.copy_sign(y).to_bits(),
+        Opcode::Fmin => canonical(x.minimum(y)),
+        Opcode::Fmax => canonical(x.maximum(y)),
+        _ => {
+            let holds = match (case.detail.as_str(), x.partial_cmp(&y)) {
+                (name, None) => name == "ne" || name.starts_with('u'),
+                (name @ ("ord" | "uno"), _) => name == "ord",
+                (name, Some(order)) => holds(name.trim_start_matches(['o', 'u']), order),
+            };
+            truth(holds, case.results[0].is_vector())
+        }
+    }
+}
+
+/// As in Cranelift's interpreter, the value is first clamped to the range of `i128`.
+fn to_int<F: Float>(opcode: Opcode, bits: u32, x: F) -> Result<u128, Stop> {
+    let (least, most) = match opcode {
+        Opcode::FcvtToSint | Opcode::FcvtToSintSat => (-1 << (bits - 1), mask(bits - 1) as i128),
+        _ => (0, mask(bits.min(127)) as i128),
+    };
+    let whole = x.to_i128(128).value;
+    match whole.clamp(least, most) {
+        _ if opcode.can_trap() && x.is_nan() => {
+            Err(Stop::Trap(TrapCode::BAD_CONVERSION_TO_INTEGER))
+        }
+        clamped if opcode.can_trap() && clamped != whole => {
+            Err(Stop::Trap(TrapCode::INTEGER_OVERFLOW))
+        }
+        clamped => Ok(clamped as u128),
+    }
+}
