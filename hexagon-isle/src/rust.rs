@@ -162,7 +162,6 @@ impl Table<'_> {
             ("predicated", self.relative(&format!("{}_if", row.name))),
             ("new_value", self.relative(&format!("{}_new", row.name))),
             ("opposite", option(row.get("opposite").map(op))),
-            ("logic", option(row.get("logic").map(op))),
             ("fused_jumps", format!("&[{}]", list(fused, |other| op(&other.name)))),
             ("joined", format!("&[{}]", self.joined(row))),
             ("register_form", option(self.register_form(row).map(op))),

@@ -17,10 +17,8 @@ pub const FLAGS: &[&str] = &[
     "early_defs",
     "commutes",
 ];
-const KEYS: &[&str] = &[
-    "slots", "since", "bytes", "reads", "writes", "opposite", "logic", "fuses", "fixed", "means",
-    "joins",
-];
+const KEYS: &[&str] =
+    &["slots", "since", "bytes", "reads", "writes", "opposite", "fuses", "fixed", "means", "joins"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Register {

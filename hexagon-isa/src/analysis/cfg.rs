@@ -142,11 +142,4 @@ impl Dominators {
         let (start, end) = self.subtree[above.index()];
         (start..end).contains(&self.subtree[below.index()].0)
     }
-
-    pub fn common(&self, mut a: Block, b: Block) -> Block {
-        while !self.dominates(a, b) {
-            a = self.parent(a);
-        }
-        a
-    }
 }

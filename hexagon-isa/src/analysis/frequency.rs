@@ -63,6 +63,9 @@ fn weight(func: &Function, cfg: &Cfg, loops: &Loops, block: Block, edge: usize) 
     if next.cold && !data.cold {
         return 0.001;
     }
+    if let Some(likely) = data.likely_edge {
+        return if usize::from(likely) == edge { 1.0 } else { 0.1 };
+    }
     if loops.innermost(block).is_some_and(|index| !loops.contains(index, target)) {
         return 1.0 / (TRIPS - 1.0);
     }

@@ -102,7 +102,7 @@ impl Linear {
                 (Some(sum), 1, _) => emit(Op::Add, &[sum, reg], &[]),
                 (Some(sum), -1, _) => emit(Op::Sub, &[sum, reg], &[]),
                 (Some(sum), _, Some(shift @ ..8)) => emit(Op::Addasl, &[sum, reg], &[shift]),
-                (Some(sum), -255..0, _) => emit(Op::SubMpyiImm, &[sum, reg], &[-times]),
+                (Some(sum), -255..=-2, _) => emit(Op::SubMpyiImm, &[sum, reg], &[-times]),
                 (Some(sum), ..) => emit(Op::MpyiImmAdd, &[sum, reg], &[times]),
             });
         }

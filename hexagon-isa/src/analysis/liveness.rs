@@ -64,10 +64,6 @@ impl Liveness {
         &self.out[block.index()]
     }
 
-    pub fn is_live_out(&self, block: Block, reg: Reg) -> bool {
-        reg.parts().any(|part| self.out(block).binary_search(&part).is_ok())
-    }
-
     /// How many words are live at the end of `block`.
     pub fn words_out(&self, block: Block) -> usize {
         self.out(block).iter().filter(|reg| reg.class() == Class::Word).count()

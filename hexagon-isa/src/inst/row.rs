@@ -110,7 +110,6 @@ pub(crate) struct Row {
     pub predicated: Option<Op>,
     pub new_value: Option<Op>,
     pub opposite: Option<Op>,
-    pub logic: Option<Op>,
     /// The rows that fuse this one with a jump.
     pub fused_jumps: &'static [Op],
     /// Each operation that can be joined to this one as its last operand, and the row for both.

@@ -110,7 +110,9 @@ pub(crate) struct Inst {
     pub otherwise: Reg,
     pub link: Link,
     pub access: Access,
-    pub starts_packet: bool,
+    /// Not zero, and the same, for the instructions that the pipeliner planned for one packet. No
+    /// load among them reads what a store among them writes.
+    pub packet: u16,
     pub loc: SourceLoc,
 }
 
@@ -125,7 +127,7 @@ impl Inst {
             otherwise: Reg::NONE,
             link: Link::None,
             access: Access::default(),
-            starts_packet: false,
+            packet: 0,
             loc: SourceLoc::default(),
         };
         inst.regs.iter_mut().zip(regs).for_each(|(slot, &reg)| *slot = reg);

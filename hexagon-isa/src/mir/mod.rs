@@ -87,8 +87,10 @@ pub(crate) struct BlockData {
     /// Where the exit came from.
     pub exit_loc: SourceLoc,
     pub cold: bool,
-    /// The instructions are a modulo schedule, whose packets `Inst::starts_packet` marks.
+    /// The instructions are a modulo schedule, whose packets `Inst::packet` marks.
     pub pipelined: bool,
+    /// An edge that is known to be taken nearly always.
+    pub likely_edge: Option<u8>,
 }
 
 impl BlockData {
@@ -97,7 +99,7 @@ impl BlockData {
     }
 
     pub fn jump(&mut self, edge: Edge) {
-        (self.exit, self.edges) = (Exit::Jump, smallvec![edge]);
+        (self.exit, self.edges, self.likely_edge) = (Exit::Jump, smallvec![edge], None);
     }
 
     pub fn branch(&mut self, condition: Reg, taken: Edge, other: Edge) {
@@ -181,6 +183,7 @@ pub(crate) struct Function {
     pub constants: Vec<u8>,
     /// How many hardware loops have been made.
     pub hardware_loops: u32,
+    packet_tags: u32,
     /// For each virtual unit, the register that it is or is half of.
     owners: Vec<Reg>,
 }
@@ -204,6 +207,12 @@ impl Function {
     /// The virtual register that `unit` is or is half of.
     pub fn owner(&self, unit: usize) -> Reg {
         self.owners[unit - Reg::FIRST_VIRTUAL]
+    }
+
+    /// A value for `Inst::packet`; 0 once they have run out.
+    pub fn new_packet_tag(&mut self) -> u16 {
+        self.packet_tags += 1;
+        self.packet_tags.try_into().unwrap_or(0)
     }
 
     pub fn new_block(&mut self, cold: bool) -> Block {

@@ -4,7 +4,9 @@ use crate::analysis::Uses;
 use crate::inst::{Op, Reg};
 use crate::mir::{Block, Function, Inst};
 use alloc::vec::Vec;
+use cranelift_codegen::FxHashMap;
 use cranelift_codegen::ir::SourceLoc;
+use smallvec::SmallVec;
 
 /// Replacements of registers by others.
 #[derive(Default)]
@@ -51,6 +53,43 @@ impl Aliases {
         for position in (0..func.order.len()).filter(|_| !self.is_empty()).collect::<Vec<_>>() {
             func.map_block_uses(func.order[position], |reg| self.resolve(reg));
         }
+    }
+}
+
+/// The registers that stand for others in a copy of some code. Unlike an alias, a renaming can be
+/// replaced, and is not followed further.
+#[derive(Clone, Default)]
+pub(crate) struct Renaming(FxHashMap<Reg, Reg>);
+
+impl Renaming {
+    pub fn set(&mut self, old: Reg, new: Reg) {
+        self.0.extend(old.parts().zip(new.parts()).chain([(old, new)]));
+    }
+
+    pub fn find(&self, reg: Reg) -> Option<Reg> {
+        self.0.get(&reg).copied()
+    }
+
+    pub fn get(&self, reg: Reg) -> Reg {
+        self.find(reg).unwrap_or(reg)
+    }
+
+    /// Makes a new register to stand for `old`.
+    pub fn fresh(&mut self, func: &mut Function, old: Reg) -> Reg {
+        let new = func.new_reg(old.class());
+        self.set(old, new);
+        new
+    }
+
+    /// A copy of `inst`, which is not a call, with new results.
+    pub fn copy(&mut self, func: &mut Function, inst: &Inst) -> Inst {
+        let mut inst = *inst;
+        inst.map_uses(|reg| self.get(reg));
+        inst.defs_mut()
+            .iter_mut()
+            .filter(|def| def.is_virtual())
+            .for_each(|def| *def = self.fresh(func, *def));
+        inst
     }
 }
 
@@ -124,8 +163,14 @@ impl Rewriter<'_> {
 
     /// Appends `new`, which takes the place of `old`.
     pub fn replace(&mut self, old: &Inst, new: Inst) {
-        let mut fresh = new.uses().iter().filter(|reg| !old.uses().contains(reg));
-        fresh.by_ref().for_each(|&reg| self.uses.add(reg, 1));
+        if new != *old {
+            let mut before: SmallVec<[Reg; 6]> = SmallVec::new();
+            self.func.each_use(old, |reg| before.push(reg));
+            self.func.each_use(&new, |reg| match before.iter().position(|&known| known == reg) {
+                Some(index) => drop(before.swap_remove(index)),
+                None => self.uses.add(reg, 1),
+            });
+        }
         self.keep(new);
     }
 
@@ -190,10 +235,6 @@ impl Rewriter<'_> {
 
     pub fn is_used_once(&self, reg: Reg) -> bool {
         self.uses.count(reg) == 1
-    }
-
-    pub fn use_count(&self, reg: Reg) -> u32 {
-        self.uses.count(reg)
     }
 
     pub fn constant(&self, reg: Reg) -> Option<i32> {

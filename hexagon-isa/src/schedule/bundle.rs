@@ -74,10 +74,6 @@ fn forbids(a: &Placed, b: &Placed) -> bool {
 }
 
 impl Bundle {
-    pub fn words(&self) -> usize {
-        self.words.into()
-    }
-
     pub fn has_branch(&self) -> bool {
         self.items.iter().any(|item| item.inst.kind().is_branch())
     }

@@ -276,9 +276,11 @@ impl Dag {
         let span = self.addresses.span(inst);
         for index in 0..self.accesses.len() {
             let (other, other_span) = self.accesses[index];
-            if let Some(distance) = memory_distance(&insts[other as usize], inst, || {
-                Span::may_overlap(other_span, span)
-            }) {
+            let earlier = &insts[other as usize];
+            let is_planned =
+                inst.kind() == Kind::Load && inst.packet != 0 && inst.packet == earlier.packet;
+            let may_overlap = || !is_planned && Span::may_overlap(other_span, span);
+            if let Some(distance) = memory_distance(earlier, inst, may_overlap) {
                 self.order(other, node, distance);
             }
         }

@@ -40,6 +40,21 @@ pub(crate) fn run(func: &mut Function) {
     }
 }
 
+/// Says what straight-line code would cost, were there registers enough.
+#[derive(Default)]
+pub(crate) struct Estimator(Scheduler);
+
+impl Policy for () {}
+
+impl Estimator {
+    pub fn packets_and_cycles(&mut self, func: &Function, insts: &[Inst]) -> (usize, usize) {
+        self.0.dag.build(func, insts, &Exits { live: &[], speculate: false }, |_| None);
+        let mut packets = 0;
+        self.0.run(func, insts, &mut (), |_| packets += 1);
+        (packets, self.0.cycle as usize)
+    }
+}
+
 struct Early {
     liveness: Liveness,
     uses: Uses,

@@ -71,7 +71,7 @@ pub(super) struct Scheduler {
     ready: Vec<u32>,
     bundle: Bundle,
     packet: u32,
-    cycle: u32,
+    pub cycle: u32,
     /// For each deadline, the words still to be placed.
     words_left: Vec<u16>,
 }

@@ -229,8 +229,10 @@ impl Trace {
             return;
         }
         // The pipeliner's own packets also respect latencies round the back edge, so they win a tie.
-        let plan = insts.iter().enumerate().scan(0, |packet, (index, inst)| {
-            *packet += u32::from(inst.starts_packet && index > 0);
+        let plan = insts.iter().scan((0, 0), |(packet, tag), inst| {
+            if inst.packet != 0 && inst.packet != *tag {
+                (*packet, *tag) = (*packet + u32::from(*tag != 0), inst.packet);
+            }
             Some(*packet)
         });
         let plan: Vec<u32> = plan.collect();

@@ -1,5 +1,8 @@
 //! Passes after register allocation.
 
 pub(crate) mod atomics;
+pub(crate) mod combine;
 pub(crate) mod copies;
 pub(crate) mod layout;
+pub(crate) mod propagate;
+pub(crate) mod tails;

@@ -11,9 +11,7 @@ use smallvec::SmallVec;
 
 pub(crate) fn run(func: &mut Function) {
     let cfg = Cfg::new(func);
-    let mut aliases = Aliases::default();
-    remove_constant_params(func, &cfg, &mut aliases);
-    aliases.apply(func);
+    remove_constant_params(func, &cfg);
     thread_jumps(func);
     let cfg = Cfg::new(func);
     let mut aliases = Aliases::default();
@@ -21,7 +19,8 @@ pub(crate) fn run(func: &mut Function) {
     aliases.apply(func);
 }
 
-fn remove_constant_params(func: &mut Function, cfg: &Cfg, aliases: &mut Aliases) {
+pub(crate) fn remove_constant_params(func: &mut Function, cfg: &Cfg) {
+    let mut aliases = Aliases::default();
     for position in 0..func.order.len() {
         let block = func.order[position];
         let keep = func.blocks[block].params.iter().enumerate().map(|(index, &param)| {
@@ -38,6 +37,7 @@ fn remove_constant_params(func: &mut Function, cfg: &Cfg, aliases: &mut Aliases)
             retain_params(func, cfg, block, &keep);
         }
     }
+    aliases.apply(func);
 }
 
 /// Later blocks go first, so that a chain of empty blocks collapses in one walk.
@@ -80,6 +80,7 @@ fn join_blocks(func: &mut Function, cfg: &Cfg, aliases: &mut Aliases) {
             data.insts.append(&mut tail.insts);
             (data.exit, data.edges, data.exit_loc) = (tail.exit, tail.edges, tail.exit_loc);
             data.cold |= tail.cold && block != order[0];
+            data.likely_edge = tail.likely_edge;
             data.pipelined |= tail.pipelined;
             gone.insert(next);
         }

@@ -1,0 +1,316 @@
+//! Writes out a plan: the guard, the prologue, the kernel and the epilogue.
+//!
+//! The schedule never lets a value outlive its next definition. So running the packets in order,
+//! and reading for each operand the latest copy of its definition, gives every iteration its own.
+
+use super::Plan;
+use super::body::{Node, Role};
+use super::overlap::{MAX_TESTED_TRIPS, Streams};
+use crate::analysis::Linear;
+use crate::inst::{Class, Op, Reg};
+use crate::mir::{Block, Edge, Exit, Function, Inst, Regs};
+use crate::passes::loops::block_before;
+use crate::passes::loops::hardware::{new_loop, set_up};
+use crate::passes::loops::single_block::SingleBlock;
+use crate::passes::loops::trip_count::emit;
+use crate::passes::rewrite::Renaming;
+use crate::passes::ssa::post_increment::stepping;
+use alloc::vec::Vec;
+
+/// The register that stands for a pointer: it holds the address at `offset` in the iteration that
+/// is `age` older than the one now starting.
+#[derive(Clone, Copy)]
+struct Base {
+    reg: Reg,
+    age: i32,
+    offset: i32,
+}
+
+struct Expander<'a> {
+    plan: &'a Plan,
+    /// For each node's result, its latest copy.
+    latest: Renaming,
+    /// For each parameter, the result that it is.
+    carried: Renaming,
+    bases: Vec<Base>,
+}
+
+pub(super) fn run(func: &mut Function, this: &SingleBlock, plan: &Plan, streams: Streams) {
+    let (copies, stages) = (plan.body.copies as i32, plan.schedule.stages as i32);
+    this.remove_set_up(func);
+    let [prologue, kernel, epilogue] = [(); 3].map(|()| func.new_block(false));
+    let plain = plain_entry(func, this);
+    guard(func, this, plan, streams, Edge::to(prologue), plain);
+
+    let mut expander = Expander {
+        plan,
+        latest: Renaming::default(),
+        carried: Renaming::default(),
+        bases: Vec::new(),
+    };
+    expander.prologue(func, prologue);
+    let mut insts = Vec::new();
+    let rounds = match this.known_trips() {
+        Some(trips) => Linear::number((trips / copies as u32) as i32),
+        None if copies == 1 => this.trips.clone(),
+        None => Linear::reg(emit(
+            func,
+            &mut insts,
+            Op::LsrImm,
+            this.set_up.uses(),
+            &[copies.ilog2() as i32],
+        )),
+    };
+    let hardware = new_loop(func, 0);
+    set_up(hardware, func, &rounds.plus(&Linear::number(1 - stages), 1), &mut insts);
+    func.blocks[prologue].insts.splice(0..0, insts);
+    expander.kernel(func, prologue, kernel);
+    func.blocks[kernel].exit = Exit::EndLoop(hardware);
+    func.blocks[kernel].edges.push(Edge::to(epilogue));
+    expander.epilogue(func, epilogue);
+
+    let outputs =
+        plan.body.outputs.iter().map(|&reg| expander.afterwards(func, epilogue, reg)).collect();
+    let done = Edge { target: func.blocks[this.body].edges[1].target, args: outputs };
+    let left_over = match this.known_trips().map(|trips| trips % copies as u32) {
+        _ if copies == 1 => return func.blocks[epilogue].jump(done),
+        Some(0) => return func.blocks[epilogue].jump(done),
+        Some(trips) => func.append(epilogue, Op::Set, &[], &[trips as i32]),
+        None => func.append(epilogue, Op::AndImm, this.set_up.uses(), &[copies - 1]),
+    };
+    let nexts = this.params(func).into_iter().map(|param| {
+        let pointer = plan.body.pointers.iter().find(|pointer| pointer.param == param);
+        expander.afterwards(func, epilogue, pointer.map_or(param, |pointer| pointer.next))
+    });
+    let rest = Edge { target: plain, args: nexts.chain([left_over]).collect() };
+    if this.known_trips().is_some() {
+        func.blocks[epilogue].jump(rest);
+    } else {
+        let is_done = func.append(epilogue, Op::CmpEqImm, &[left_over], &[0]);
+        func.blocks[epilogue].branch(is_done, done, rest);
+    }
+}
+
+/// A block that starts the original loop, given its arguments and then its count.
+fn plain_entry(func: &mut Function, this: &SingleBlock) -> Block {
+    let entry = block_before(func, this.body);
+    let trips = func.new_reg(Class::Word);
+    let op = if this.set_up.row().writes.touches(Reg::LC0) { Op::Loop0 } else { Op::Loop1 };
+    func.blocks[entry].params.push(trips);
+    func.blocks[entry].insts.push(this.set_up.replaced(op, &[trips], &[0]));
+    entry
+}
+
+/// Ends the preheader with the choice between the pipelined loop and the plain one.
+fn guard(
+    func: &mut Function,
+    this: &SingleBlock,
+    plan: &Plan,
+    streams: Streams,
+    fast: Edge,
+    plain: Block,
+) {
+    let least = (plan.body.copies * plan.schedule.stages) as i32;
+    let mut insts = Vec::new();
+    let trips = this.trips.build(func, &mut insts);
+    let mut holds = Vec::new();
+    if plan.tests_overlap {
+        if this.known_trips().is_none_or(|trips| trips > MAX_TESTED_TRIPS as u32) {
+            let spare = emit(func, &mut insts, Op::AddImm, &[trips], &[-least]);
+            holds.push(emit(func, &mut insts, Op::CmpLeuImm, &[spare], &[MAX_TESTED_TRIPS]));
+        }
+        holds.extend(streams.tests(func, &mut insts, &this.trips, least));
+    } else if this.known_trips().is_none() {
+        holds.push(emit(func, &mut insts, Op::CmpGtuImm, &[trips], &[least - 1]));
+    }
+    let all = holds.into_iter().reduce(|a, b| emit(func, &mut insts, Op::PAnd, &[a, b], &[]));
+    let slow = Edge { target: plain, args: this.firsts(func).into_iter().chain([trips]).collect() };
+    let data = &mut func.blocks[this.preheader];
+    data.insts.append(&mut insts);
+    match all {
+        Some(all) => data.branch(all, fast, slow),
+        None => data.jump(fast),
+    }
+    data.likely_edge = all.map(|_| 0);
+}
+
+impl Expander<'_> {
+    fn offset(&self, base: Base, pointer: usize, offset: i32, stage: usize) -> i32 {
+        self.plan
+            .body
+            .stride(pointer)
+            .wrapping_mul(base.age - stage as i32)
+            .wrapping_add(offset)
+            .wrapping_sub(base.offset)
+    }
+
+    fn instance(&mut self, func: &mut Function, index: usize) -> Inst {
+        let Node { mut inst, role, .. } = self.plan.body.nodes[index];
+        inst.map_uses(|reg| self.carried.get(reg));
+        let inst = self.latest.copy(func, &inst);
+        let Role::Access { pointer, offset } = role else { return inst };
+        let base = self.bases[pointer];
+        let rebased = inst.rebased(
+            base.reg,
+            self.offset(base, pointer, offset, self.plan.schedule.stage_of[index]),
+        );
+        rebased.expect("a pointer's accesses take any offset")
+    }
+
+    /// Appends one pass over the kernel's packets, for the stages that `runs`.
+    fn step(
+        &mut self,
+        func: &mut Function,
+        block: Block,
+        runs: impl Fn(usize) -> bool,
+        steppers: &[usize],
+    ) {
+        let plan = self.plan;
+        for row in &plan.schedule.rows {
+            let packet = func.new_packet_tag();
+            for &index in row.iter().filter(|&&index| runs(plan.schedule.stage_of[index])) {
+                let mut inst = self.instance(func, index);
+                if let Some(pointer) = steppers.iter().position(|&stepper| stepper == index) {
+                    let (base, next, stride) =
+                        (self.bases[pointer], func.new_reg(Class::Word), plan.body.stride(pointer));
+                    inst = stepping(&inst, base.reg, next, stride).unwrap_or(Inst::new(
+                        Op::AddImm,
+                        &[next, base.reg],
+                        &[stride],
+                    ));
+                    self.bases[pointer] = Base { reg: next, age: base.age - 1, ..base };
+                } else if matches!(plan.body.nodes[index].role, Role::Step { .. }) {
+                    continue;
+                }
+                func.blocks[block].insts.push(Inst { packet, ..inst });
+            }
+        }
+        self.bases.iter_mut().for_each(|base| base.age += 1);
+    }
+
+    fn prologue(&mut self, func: &mut Function, block: Block) {
+        for value in &self.plan.body.carried {
+            self.carried.set(value.param, value.next);
+            self.latest.set(value.next, value.first);
+        }
+        self.bases = self
+            .plan
+            .body
+            .pointers
+            .iter()
+            .map(|pointer| Base { reg: pointer.first, age: 0, offset: 0 })
+            .collect();
+        for step in 1..self.plan.schedule.stages {
+            self.step(func, block, |stage| stage < step, &[]);
+        }
+    }
+
+    /// The node that steps `pointer` in the kernel, and where the pointer is before it does. That is
+    /// the access which leaves the fewest others in need of an extender.
+    fn stepper(&self, pointer: usize) -> (usize, Base) {
+        let Plan { body, schedule, .. } = self.plan;
+        let placed = schedule
+            .rows
+            .iter()
+            .enumerate()
+            .flat_map(|(row, nodes)| nodes.iter().map(move |&node| (row, node)));
+        let accesses = placed.clone().filter_map(|(row, node)| match body.nodes[node].role {
+            Role::Access { pointer: own, offset } if own == pointer => Some((row, node, offset)),
+            _ => None,
+        });
+        let accesses: Vec<(usize, usize, i32)> = accesses.collect();
+        let add = placed.clone().find(|&(_, node)| body.nodes[node].role == Role::Step { pointer });
+        let choices = accesses.iter().enumerate().filter_map(|(position, &(row, node, offset))| {
+            let is_last_in_row = accesses.get(position + 1).is_none_or(|next| next.0 != row);
+            let base = Base { reg: Reg::NONE, age: schedule.stage_of[node] as i32, offset };
+            match add {
+                Some((step_row, step)) => Some((
+                    step_row,
+                    step,
+                    Base { age: base.age + i32::from(row > step_row), ..base },
+                )),
+                None => is_last_in_row.then_some((row, node, base)),
+            }
+        });
+        let extenders = |&(step_row, _, base): &(usize, usize, Base)| {
+            let long = accesses.iter().filter(|&&(row, node, offset)| {
+                let base = Base { age: base.age - i32::from(row > step_row), ..base };
+                let offset = self.offset(base, pointer, offset, schedule.stage_of[node]);
+                body.nodes[node]
+                    .inst
+                    .rebased(Reg::SP, offset)
+                    .is_none_or(|inst| inst.needs_extender())
+            });
+            long.count()
+        };
+        let (_, node, base) = choices.rev().min_by_key(extenders).expect("a pointer has an access");
+        (node, base)
+    }
+
+    fn kernel(&mut self, func: &mut Function, prologue: Block, kernel: Block) {
+        // A result is carried as a whole if it has been made, and else by whichever halves are known.
+        let results = self
+            .plan
+            .body
+            .nodes
+            .iter()
+            .flat_map(|node| node.inst.defs())
+            .filter(|def| def.is_virtual());
+        let state = results.flat_map(|&def| {
+            if self.latest.find(def).is_some() {
+                [Some(def), None]
+            } else {
+                [def.parts().next(), def.parts().nth(1)]
+            }
+        });
+        let state: Vec<Reg> =
+            state.flatten().filter(|&reg| self.latest.find(reg).is_some()).collect();
+        let mut args: Regs = state.iter().map(|&reg| self.latest.get(reg)).collect();
+        let mut params: Regs = state.iter().map(|&reg| self.latest.fresh(func, reg)).collect();
+        let mut steppers = Vec::new();
+        for pointer in 0..self.bases.len() {
+            let (old, (stepper, new)) = (self.bases[pointer], self.stepper(pointer));
+            args.push(func.append(
+                prologue,
+                Op::AddImm,
+                &[old.reg],
+                &[self.offset(old, pointer, new.offset, new.age as usize)],
+            ));
+            params.push(func.new_reg(Class::Word));
+            self.bases[pointer] = Base { reg: params[params.len() - 1], ..new };
+            steppers.push(stepper);
+        }
+        func.blocks[prologue].jump(Edge { target: kernel, args });
+        self.step(func, kernel, |_| true, &steppers);
+        let args = state
+            .iter()
+            .map(|&reg| self.latest.get(reg))
+            .chain(self.bases.iter().map(|base| base.reg))
+            .collect();
+        let data = &mut func.blocks[kernel];
+        (data.params, data.pipelined) = (params, true);
+        data.jump(Edge { target: kernel, args });
+    }
+
+    fn epilogue(&mut self, func: &mut Function, block: Block) {
+        for step in 1..self.plan.schedule.stages {
+            self.step(func, block, |stage| stage >= step, &[]);
+        }
+    }
+
+    /// What `reg` holds when the last iteration is done; for a parameter, what it would get next.
+    fn afterwards(&self, func: &mut Function, block: Block, reg: Reg) -> Reg {
+        let pointers = &self.plan.body.pointers;
+        let Some(pointer) =
+            pointers.iter().position(|pointer| [pointer.param, pointer.next].contains(&reg))
+        else {
+            return self.latest.get(self.carried.get(reg));
+        };
+        let (base, back) = (
+            self.bases[pointer],
+            if reg == pointers[pointer].param { pointers[pointer].step } else { 0 },
+        );
+        let offset = self.offset(base, pointer, back.wrapping_neg(), self.plan.schedule.stages - 1);
+        func.append(block, Op::AddImm, &[base.reg], &[offset])
+    }
+}

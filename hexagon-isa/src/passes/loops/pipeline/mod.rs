@@ -1,0 +1,169 @@
+//! Overlaps the iterations of inner loops, by modulo scheduling.
+//!
+//! A new iteration starts every few packets, the *interval*, while earlier ones are still under way.
+//! The body is cut into *stages* of that length. The kernel runs one stage each of several
+//! iterations, a prologue fills it and an epilogue drains it. The body is tried as it is and
+//! unrolled, and with and without a test that its arrays do not overlap; the cheapest plan wins if
+//! it beats the plain loop. That loop stays, for short counts, overlapping arrays and left-over
+//! iterations. The work on one loop has a fixed budget.
+
+mod body;
+mod expand;
+mod graph;
+mod overlap;
+mod search;
+
+use super::single_block::{SingleBlock, close};
+use super::{canonical_loops, remark};
+use crate::analysis::{Cfg, Defs, Loops};
+use crate::inst::Kind;
+use crate::mir::Function;
+use crate::passes::ssa::dead_code;
+use crate::pipeline::Env;
+use crate::schedule::Estimator;
+use crate::settings::Switch;
+use alloc::vec::Vec;
+use body::{Body, Source};
+use overlap::Streams;
+use search::{Budget, Schedule};
+
+/// The most instructions in a body; in an unrolled body; and in prologue, kernel and epilogue.
+const MAX_BODY: usize = 96;
+const MAX_UNROLLED: usize = 56;
+const MAX_EXPANDED: usize = 240;
+const MAX_STAGES: usize = 5;
+/// What a count that is not known is taken to be.
+const USUAL_TRIPS: f32 = 40.0;
+/// A plan must cost less than this share of the best simpler one.
+const WORTHWHILE: f32 = 0.95;
+
+struct Plan {
+    body: Body,
+    schedule: Schedule,
+    /// Whether the schedule needs the arrays not to overlap.
+    tests_overlap: bool,
+}
+
+pub(crate) fn run(func: &mut Function, env: &mut Env) {
+    if !env.may_grow() {
+        return;
+    }
+    let (_, loops) = canonical_loops(func);
+    let defs = Defs::new(func);
+    let mut candidates = Vec::new();
+    for index in (0..loops.all.len()).filter(|&index| loops.all[index].height == 0) {
+        match candidate(func, &defs, &loops, index) {
+            Ok(found) => candidates.push(found),
+            Err(why) => remark(env, loops.all[index].header, format_args!("not pipelined: {why}")),
+        }
+    }
+    if candidates.is_empty() {
+        return;
+    }
+    // The values that one loop hands to another are renamed here, so look at each only afterwards.
+    close(func, &defs, candidates.iter().map(|&(block, _)| block));
+    let defs = Defs::new(func);
+    let mut estimator = Estimator::default();
+    for (block, index) in candidates {
+        let Ok(this) = SingleBlock::new(func, &defs, &loops, index) else { continue };
+        let Some(streams) = Streams::new(func, &defs, &loops, index) else { continue };
+        let source = Source::new(func, &this, &streams);
+        match best_plan(func, env, &mut estimator, &this, &source, &streams) {
+            Ok(plan) => {
+                let Plan { body: Body { copies, .. }, schedule, .. } = &plan;
+                let (packets, stages) = (schedule.packets(), schedule.stages);
+                remark(
+                    env,
+                    block,
+                    format_args!(
+                        "pipelined: {packets} packets for {copies} iterations, in {stages} stages"
+                    ),
+                );
+                expand::run(func, &this, &plan, streams);
+            }
+            Err(why) => remark(env, block, format_args!("not pipelined: {why}")),
+        }
+    }
+    Cfg::new(func);
+    dead_code::run(func);
+}
+
+fn candidate(
+    func: &Function,
+    defs: &Defs,
+    loops: &Loops,
+    index: usize,
+) -> Result<(crate::mir::Block, usize), &'static str> {
+    let block = SingleBlock::new(func, defs, loops, index)?.body;
+    let data = &func.blocks[block];
+    let is_ordinary = |inst: &crate::mir::Inst| {
+        inst.kind() != Kind::System
+            && !inst.access.atomic
+            && (inst.kind() == Kind::Load || inst.defs().iter().all(|def| def.is_virtual()))
+    };
+    match data.insts.len() {
+        _ if data.cold => Err("it is cold"),
+        0 => Err("it is empty"),
+        length if length > MAX_BODY => Err("it is too long"),
+        _ if !data.insts.iter().all(is_ordinary) => Err("it holds an atomic access or a barrier"),
+        _ => Ok((block, index)),
+    }
+}
+
+/// Costs count a packet and a cycle alike, so that a packet saved at the price of a stall gains little.
+fn best_plan(
+    func: &mut Function,
+    env: &Env,
+    estimator: &mut Estimator,
+    this: &SingleBlock,
+    source: &Source,
+    streams: &Streams,
+) -> Result<Plan, &'static str> {
+    let trips = this.known_trips().map_or(USUAL_TRIPS, |trips| trips as f32);
+    let once = Body::new(func, source, 1);
+    let (packets, cycles) = estimator.packets_and_cycles(func, &source.insts_without_steps());
+    let plain = (packets + cycles.max(graph::recurrence_bound(&once, streams))) as f32;
+
+    let mut budget = Budget::default();
+    let (mut best, mut best_cost) = (None, plain * trips);
+    let factors: &[usize] = if env.is_on(Switch::Unrolling) { &[1, 2, 4] } else { &[1] };
+    for &copies in
+        factors.iter().filter(|&&copies| copies == 1 || copies * once.nodes.len() <= MAX_UNROLLED)
+    {
+        let unrolled = Body::new(func, source, copies);
+        let rounds = trips / copies as f32;
+        let left_over = this
+            .known_trips()
+            .map_or((copies - 1) as f32 / 2.0, |trips| (trips as usize % copies) as f32);
+        let most_stages =
+            (MAX_EXPANDED / unrolled.nodes.len()).min(MAX_STAGES).min(rounds as usize);
+        for tests_overlap in
+            [false, true].into_iter().filter(|&tests| !tests || streams.test_count() > 0)
+        {
+            let tests = if tests_overlap { streams.test_count() } else { 0 };
+            let guards = usize::from(this.known_trips().is_none()) * (1 + usize::from(copies > 1));
+            let fixed = 2.0 * (1 + guards + tests) as f32 + left_over * plain;
+            // No interval beyond this can pay.
+            let longest = (WORTHWHILE * best_cost - fixed) / (2.0 * rounds);
+            let found = search::run(
+                func,
+                &unrolled,
+                streams,
+                tests_overlap,
+                (longest as usize, most_stages),
+                &mut budget,
+            );
+            let Some((body, schedule)) = found else { continue };
+            let each = (schedule.packets() + schedule.cycles) as f32;
+            let cost = fixed + each * (rounds + 0.75 * (schedule.stages - 1) as f32);
+            if cost < WORTHWHILE * best_cost {
+                (best, best_cost) = (Some(Plan { body, schedule, tests_overlap }), cost);
+            }
+        }
+    }
+    best.ok_or(if streams.has_unknown_conflicts() {
+        "its loads may read what earlier iterations store"
+    } else {
+        "no overlap of its iterations would save enough"
+    })
+}

@@ -1,0 +1,136 @@
+//! Gives the accesses of an inner loop pointers of their own to step.
+//!
+//!     x = memw(a+t<<#2), where t = i * n + j    =>    x = memw(p); p += 4 * n
+//!
+//! Accesses whose addresses differ by a constant share a pointer. In a hardware loop this mostly
+//! leaves the old counter dead, and post-increments make the steps free. In any other loop the
+//! counter stays, so only addresses that cost instructions are worth it. Linear.
+
+use super::canonical_loops;
+use super::induction::{Affine, Induction};
+use crate::analysis::{Defs, Linear, Liveness, Loops};
+use crate::inst::{Op, Reg};
+use crate::mir::{Block, Exit, Function, Inst};
+use crate::pipeline::Env;
+use alloc::vec::Vec;
+
+/// The most pointers for one loop, and the most words to have live in it with them.
+const MAX_POINTERS: usize = 10;
+const MAX_WORDS: usize = 26;
+
+struct Group {
+    /// With no constant in its start.
+    address: Affine,
+    /// Each access, by block and index, with its constant.
+    members: Vec<(Block, usize, i32)>,
+    /// Whether some member's address takes an instruction that a pointer would save.
+    is_costly: bool,
+}
+
+pub(crate) fn run(func: &mut Function, _: &mut Env) {
+    let (cfg, loops) = canonical_loops(func);
+    let (defs, liveness) = (Defs::new(func), Liveness::new(func, &cfg));
+    for index in (0..loops.all.len()).filter(|&index| loops.all[index].height == 0) {
+        let room = MAX_WORDS
+            .saturating_sub(liveness.words_out(loops.all[index].header))
+            .clamp(2, MAX_POINTERS);
+        reduce(func, &defs, &loops, index, room);
+    }
+}
+
+fn reduce(
+    func: &mut Function,
+    defs: &Defs,
+    loops: &Loops,
+    index: usize,
+    room: usize,
+) -> Option<()> {
+    let this = &loops.all[index];
+    let (preheader, latch) = this.simple()?;
+    let mut induction = Induction::new(func, defs, loops, index)?;
+    let is_counted =
+        this.blocks.iter().any(|&block| matches!(func.blocks[block].exit, Exit::EndLoop(_)));
+    let mut groups: Vec<Group> = Vec::new();
+    for &block in &this.blocks {
+        for position in 0..func.blocks[block].insts.len() {
+            let inst = func.blocks[block].insts[position];
+            induction.note_product(func, &inst);
+            let is_moving =
+                |address: &Affine| address.step != Linear::number(0) && inst.op.mode().is_some();
+            let Some(mut address) = induction.of_address(func, &inst).filter(is_moving) else {
+                continue;
+            };
+            let member = (block, position, core::mem::take(&mut address.start.constant));
+            let is_made_here =
+                |reg: &Reg| defs.site(*reg).is_some_and(|site| loops.contains(index, site.0));
+            let is_step = |reg: &Reg| func.blocks[latch.block].edges[latch.edge].args.contains(reg);
+            let address_regs =
+                inst.uses().iter().take(inst.uses().len() - usize::from(inst.stored().is_some()));
+            let is_costly = (block == this.header || block == latch.block)
+                && address_regs.into_iter().any(|reg| is_made_here(reg) && !is_step(reg));
+            match groups.iter().take(2 * MAX_POINTERS).position(|group| group.address == address) {
+                Some(found) => {
+                    groups[found].members.push(member);
+                    groups[found].is_costly |= is_costly;
+                }
+                None => groups.push(Group { address, members: alloc::vec![member], is_costly }),
+            }
+        }
+    }
+    // A pointer that only a rare path uses is stepped for nothing in the other iterations.
+    groups.retain(|group| {
+        group.is_costly
+            || is_counted
+                && (this.blocks.len() == 1
+                    || group.members.iter().any(|m| m.0 == this.header || m.0 == latch.block))
+    });
+    groups.sort_by_key(|group| (!group.is_costly, usize::MAX - group.members.len()));
+    groups.truncate(room);
+
+    let mut setup = core::mem::take(&mut induction.setup);
+    for Group { address, members, .. } in groups {
+        let origin = origin(func, &members);
+        let pointer = func.new_reg(crate::inst::Class::Word);
+        let rebased = members.iter().map(|&(block, position, offset)| {
+            func.blocks[block].insts[position].rebased(pointer, offset.wrapping_sub(origin))
+        });
+        let Some(rebased) = rebased.collect::<Option<Vec<Inst>>>() else { continue };
+        for (&(block, position, _), inst) in members.iter().zip(rebased) {
+            func.blocks[block].insts[position] = inst;
+        }
+        let first = Linear { constant: origin, ..address.start }.build(func, &mut setup);
+        let first = if first.is_virtual() {
+            first
+        } else {
+            super::trip_count::emit(func, &mut setup, Op::AddImm, &[first], &[0])
+        };
+        let next = match address.step.as_number() {
+            Some(step) => func.append(latch.block, Op::AddImm, &[pointer], &[step]),
+            None => {
+                let step = address.step.build(func, &mut setup);
+                func.append(latch.block, Op::Add, &[pointer, step], &[])
+            }
+        };
+        func.blocks[this.header].params.push(pointer);
+        func.blocks[preheader].edges[0].args.push(first);
+        func.blocks[latch.block].edges[latch.edge].args.push(next);
+    }
+    func.blocks[preheader].insts.append(&mut setup);
+    Some(())
+}
+
+/// The constant that the pointer itself should have: that of the last access, which can then step
+/// it, unless that would put another access out of reach.
+fn origin(func: &Function, members: &[(Block, usize, i32)]) -> i32 {
+    let last = members[members.len() - 1].2;
+    let reaches = |&(block, position, offset): &(Block, usize, i32)| {
+        func.blocks[block].insts[position]
+            .rebased(Reg::SP, offset.wrapping_sub(last))
+            .is_some_and(|inst| !inst.needs_extender())
+    };
+    if members.iter().all(reaches) {
+        last
+    } else {
+        members.iter().map(|member| member.2).min().unwrap_or(last)
+    }
+}

@@ -1,0 +1,82 @@
+//! Replaces a short loop with a constant count by copies of its body.
+//!
+//! Its counters then fold into offsets, its iterations overlap freely, and the loop round it may
+//! become one that can be pipelined. The pipeliner does the partial unrolling, since only it can
+//! tell when that pays. The growth for one loop is bounded.
+
+use super::single_block::{SingleBlock, advance, close};
+use super::{canonical_loops, remark};
+use crate::analysis::{Cfg, Defs};
+use crate::mir::{Edge, Exit, Function};
+use crate::passes::rewrite::Renaming;
+use crate::passes::ssa::{dead_code, simplify_cfg};
+use crate::pipeline::Env;
+use alloc::vec::Vec;
+
+/// The most instructions in all the copies, counters and addresses included.
+const MAX_SIZE: u64 = 160;
+
+pub(crate) fn run(func: &mut Function, env: &mut Env) {
+    if !env.may_grow() || func.hardware_loops == 0 {
+        return;
+    }
+    let (_, loops) = canonical_loops(func);
+    let defs = Defs::new(func);
+    let chosen =
+        (0..loops.all.len()).filter(|&index| loops.all[index].height == 0).filter_map(|index| {
+            let this = SingleBlock::new(func, &defs, &loops, index).ok()?;
+            let (trips, body) = (this.known_trips()?, &func.blocks[this.body]);
+            (!body.cold && u64::from(trips) * body.insts.len().max(1) as u64 <= MAX_SIZE)
+                .then_some((this, trips))
+        });
+    let chosen: Vec<(SingleBlock, u32)> = chosen.collect();
+    if chosen.is_empty() {
+        return;
+    }
+    close(func, &defs, chosen.iter().map(|(this, _)| this.body));
+    for (this, trips) in chosen {
+        remark(env, this.body, format_args!("unrolled into {trips} copies"));
+        let (params, nexts, body) =
+            (this.params(func), this.nexts(func), func.blocks[this.body].clone());
+        let mut renaming = Renaming::default();
+        params.iter().zip(this.firsts(func)).for_each(|(&param, first)| renaming.set(param, first));
+        this.remove_set_up(func);
+        for trip in 0..trips {
+            if trip > 0 {
+                advance(&mut renaming, &params, &nexts);
+            }
+            for inst in &body.insts {
+                let copy = renaming.copy(func, inst);
+                func.blocks[this.preheader].insts.push(copy);
+            }
+        }
+        let args = body.edges[1].args.iter().map(|&arg| renaming.get(arg)).collect();
+        func.blocks[this.preheader].jump(Edge { target: body.edges[1].target, args });
+    }
+    Cfg::new(func);
+    simplify_cfg::run(func);
+    dead_code::run(func);
+    demote(func);
+}
+
+/// A `loop1` that no longer has a hardware loop inside becomes a `loop0`, whose end takes a word less.
+fn demote(func: &mut Function) {
+    let (_, loops) = canonical_loops(func);
+    for this in loops.all.iter().filter(|this| this.height == 0) {
+        let Some((preheader, latch)) = this.simple() else { continue };
+        let Exit::EndLoop(old) = func.blocks[latch.block].exit else { continue };
+        let new = crate::mir::HardwareLoop { level: 0, ..old };
+        let link = crate::mir::Link::Loop;
+        if let Some(set_up) =
+            func.blocks[preheader].insts.iter_mut().find(|inst| inst.link == link(old))
+        {
+            set_up.op = if set_up.uses().is_empty() {
+                crate::inst::Op::Loop0Imm
+            } else {
+                crate::inst::Op::Loop0
+            };
+            set_up.link = link(new);
+            func.blocks[latch.block].exit = Exit::EndLoop(new);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Reuses a value that a dominating instruction has already computed.
+//!
+//! Constants and predicates are reused only close by: making them again is cheaper than keeping
+//! them, across calls above all. Linear.
+
+use crate::analysis::{Cfg, Dominators};
+use crate::inst::{Class, Kind, Op, Reg};
+use crate::mir::{Block, Function, Inst, Link};
+use crate::passes::rewrite::rewrite;
+use cranelift_codegen::FxHashMap;
+
+/// How many instructions back a predicate or a constant may be reused from.
+const PREDICATE_REACH: u32 = 12;
+const CONSTANT_REACH: u32 = 64;
+
+/// Whether it can be made anywhere in one instruction, from no virtual register.
+pub(crate) fn is_constant(inst: &Inst) -> bool {
+    inst.is_movable() && inst.kind().is_pure() && !inst.uses().iter().any(|reg| reg.is_virtual())
+}
+
+pub(crate) fn run(func: &mut Function) {
+    let dominators = Dominators::new(func, &Cfg::in_order(func));
+    let mut seen: FxHashMap<(Op, [Reg; 3], [i32; 2], Link), (Reg, Block, u32)> =
+        FxHashMap::default();
+    let (mut clock, mut last_call) = (0, 0);
+    rewrite(func, |rewriter, inst| {
+        clock += 1;
+        if inst.kind() == Kind::Call {
+            last_call = clock;
+        }
+        let (&[def], true) =
+            (inst.defs(), inst.guard.is_none() && inst.uses().len() <= 3 && inst.is_movable())
+        else {
+            return rewriter.keep(inst);
+        };
+        let mut uses = [inst.regs[1], inst.regs[2], inst.regs[3]];
+        if inst.row().commutes {
+            uses[..2].sort_unstable();
+        }
+        let here = (def, rewriter.block, clock);
+        let entry = seen.entry((inst.op, uses, inst.imms, inst.link)).or_insert(here);
+        let (old, block, time) = *entry;
+        let is_within =
+            |reach| block == rewriter.block && time > last_call && clock - time <= reach;
+        let is_usable = match def.class() {
+            _ if old == def => false,
+            Class::Pred => is_within(PREDICATE_REACH),
+            _ if is_constant(&inst) => is_within(CONSTANT_REACH),
+            _ => dominators.dominates(block, rewriter.block),
+        };
+        if is_usable {
+            rewriter.reuse(def, old);
+        } else {
+            *entry = here;
+            rewriter.keep(inst);
+        }
+    });
+}

@@ -1,0 +1,283 @@
+//! Small rewrites that other passes expose: constants fold or become immediates, transfers and
+//! predicate negations go, a half of a combined pair is its source, and tests of masks and of
+//! extended values become single compares. Linear.
+
+use crate::analysis::Cfg;
+use crate::inst::{AddressMode, Class, Op, Reg};
+use crate::mir::{Exit, Function, Guard, Inst};
+use crate::passes::rewrite::{Rewriter, rewrite_with_exits};
+
+pub(crate) fn run(func: &mut Function) {
+    let mut folded_branch = false;
+    rewrite_with_exits(func, visit, |rewriter| folded_branch |= simplify_exit(rewriter));
+    if folded_branch {
+        Cfg::new(func);
+    }
+}
+
+fn visit(rewriter: &mut Rewriter, original: Inst) {
+    let mut inst = original;
+    if let Some(guard) = inst.guard {
+        inst.guard = Some(positive(rewriter, guard));
+    }
+    for rule in [with_immediate, folded, without_negation, as_bit_test, cheaper_store] {
+        inst = rule(rewriter, &inst).unwrap_or(inst);
+    }
+    if let Some(source) =
+        same_as(rewriter, &inst).filter(|source| source.is_virtual() && inst.def().is_virtual())
+    {
+        return rewriter.alias(inst.def(), source);
+    }
+    rewriter.replace(&original, inst);
+    forward_halves(rewriter, &inst);
+}
+
+/// The same condition, read from before a `not`.
+fn positive(rewriter: &Rewriter, guard: Guard) -> Guard {
+    match rewriter.def(guard.pred) {
+        Some(not) if not.is(Op::PNot) => Guard { pred: not.uses()[0], negated: !guard.negated },
+        _ => guard,
+    }
+}
+
+/// The result of `inst`, if its operands are constants.
+fn value(rewriter: &Rewriter, inst: &Inst) -> Option<i32> {
+    inst.meaning()?.evaluate(&inst.imms, &mut |index| rewriter.constant(inst.uses()[index]))
+}
+
+fn truth(rewriter: &Rewriter, pred: Reg) -> Option<bool> {
+    Some(value(rewriter, &rewriter.def(pred)?)? != 0)
+}
+
+/// Says whether the branch was decided.
+fn simplify_exit(rewriter: &mut Rewriter) -> bool {
+    let Exit::Branch(pred) = rewriter.func.blocks[rewriter.block].exit else { return false };
+    let guard = positive(rewriter, Guard::when(pred, true));
+    let known = truth(rewriter, guard.pred);
+    let data = &mut rewriter.func.blocks[rewriter.block];
+    data.exit = Exit::Branch(guard.pred);
+    if guard.negated {
+        data.edges.swap(0, 1);
+    }
+    known.map(|taken| data.jump(data.edges[usize::from(!taken)].clone())).is_some()
+}
+
+fn folded(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
+    let def = *inst.defs().first().filter(|def| def.class() == Class::Word && inst.is(inst.op))?;
+    let copy = |reg| inst.replaced(Op::Copy, &[def, reg], &[]);
+    let set = |value| inst.replaced(Op::Set, &[def], &[value]);
+    Some(match (inst.op, inst.uses()) {
+        (Op::Mux, &[pred, a, b]) => copy(if a == b || truth(rewriter, pred)? { a } else { b }),
+        (Op::MuxRegImm, &[pred, a]) => {
+            if truth(rewriter, pred)? {
+                copy(a)
+            } else {
+                set(inst.imms[0])
+            }
+        }
+        (Op::MuxImmReg, &[pred, b]) => {
+            if truth(rewriter, pred)? {
+                set(inst.imms[0])
+            } else {
+                copy(b)
+            }
+        }
+        (Op::MuxImms, &[pred]) if inst.imms[0] != inst.imms[1] => {
+            set(inst.imms[usize::from(!truth(rewriter, pred)?)])
+        }
+        (Op::AddImm, &[sum]) if rewriter.constant(sum).is_none() => {
+            let inner = rewriter.def(sum).filter(|inner| {
+                inner.is(Op::AddImm) && inner.is_movable() && rewriter.is_local(sum)
+            })?;
+            let joined = inst.replaced(
+                Op::AddImm,
+                &[def, inner.uses()[0]],
+                &[inst.imms[0].wrapping_add(inner.imms[0])],
+            );
+            return (rewriter.is_used_once(sum) && joined.words() <= inst.words())
+                .then_some(joined);
+        }
+        _ if inst.kind().is_pure() => set(value(rewriter, inst)?),
+        _ => return None,
+    })
+}
+
+fn with_immediate(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
+    if !inst.kind().is_pure() || !inst.is(inst.op) {
+        return None;
+    }
+    let constant = |reg| rewriter.constant(reg);
+    let (def, uses) = (*inst.defs().first()?, inst.uses());
+    let candidate = match (inst.op, uses) {
+        (Op::Sub, &[a, b]) => match (constant(a), constant(b)) {
+            (_, Some(k)) => inst.replaced(Op::AddImm, &[def, a], &[k.wrapping_neg()]),
+            (k, None) => inst.replaced(Op::SubFromImm, &[def, b], &[k?]),
+        },
+        (Op::Mux, &[pred, a, b]) => match (constant(a), constant(b)) {
+            (Some(j), Some(k @ -128..=127)) => inst.replaced(Op::MuxImms, &[def, pred], &[j, k]),
+            (_, Some(k)) => inst.replaced(Op::MuxRegImm, &[def, pred, a], &[k]),
+            (j, None) => inst.replaced(Op::MuxImmReg, &[def, pred, b], &[j?]),
+        },
+        (Op::Combine, &[high, low]) => match (constant(high), constant(low)) {
+            (Some(j), Some(k @ -128..=127)) => inst.replaced(Op::CombineImms, &[def], &[j, k]),
+            (Some(j), _) => inst.replaced(Op::CombineImmReg, &[def, low], &[j]),
+            (None, k) => inst.replaced(Op::CombineRegImm, &[def, high], &[k?]),
+        },
+        (_, &[a, b]) => {
+            let op = inst.row().immediate_form?;
+            let swapped = || constant(a).filter(|_| inst.row().commutes).map(|k| (b, k));
+            let (reg, k) = constant(b).map(|k| (a, k)).or_else(swapped)?;
+            inst.replaced(op, &[def, reg], &[k])
+        }
+        _ => return None,
+    };
+    // A constant that needs an extender may have been put in a register on purpose.
+    candidate.row().fits(&candidate.imms).then_some(candidate)
+}
+
+fn without_negation(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
+    let (&first, rest) = inst
+        .uses()
+        .split_first()
+        .filter(|(first, _)| first.class() == Class::Pred && inst.is(inst.op))?;
+    let negated =
+        |pred: Reg| rewriter.def(pred).filter(|not| not.is(Op::PNot)).map(|not| not.uses()[0]);
+    let (def, [j, k]) = (inst.def(), inst.imms);
+    let with = |op, regs: &[Reg]| inst.replaced(op, regs, &inst.imms);
+    Some(match (inst.op, rest) {
+        (Op::Mux | Op::Mux64, &[a, b]) => with(inst.op, &[def, negated(first)?, b, a]),
+        (Op::MuxRegImm, &[a]) => with(Op::MuxImmReg, &[def, negated(first)?, a]),
+        (Op::MuxImmReg, &[b]) => with(Op::MuxRegImm, &[def, negated(first)?, b]),
+        (Op::MuxImms, _) if (-128..=127).contains(&j) => {
+            inst.replaced(Op::MuxImms, &[def, negated(first)?], &[k, j])
+        }
+        (Op::PAnd | Op::POr, &[second]) => {
+            let op = if inst.op == Op::PAnd { Op::PAndNot } else { Op::POrNot };
+            let (plain, inverted) =
+                negated(second).map(|p| (first, p)).or_else(|| Some((second, negated(first)?)))?;
+            with(op, &[def, plain, inverted])
+        }
+        _ => return None,
+    })
+}
+
+fn as_bit_test(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
+    let def = *inst.defs().first()?;
+    if inst.is(Op::MuxImms) {
+        let test = rewriter.sole_def(inst.uses()[0]).filter(|test| test.is_movable())?;
+        let op = match (test.op, inst.imms) {
+            (Op::CmpEq, [1, 0]) => Op::IsEq,
+            (Op::CmpEq, [0, 1]) => Op::IsNe,
+            (Op::CmpEqImm, [1, 0]) => Op::IsEqImm,
+            (Op::CmpEqImm, [0, 1]) => Op::IsNeImm,
+            _ => return None,
+        };
+        let joined = inst.replaced(op, &[def, test.regs[1], test.regs[2]], &test.imms);
+        return (joined.words() <= test.words()).then_some(joined);
+    }
+    if !(inst.is(Op::CmpEqImm) || inst.is(Op::CmpGtImm) || inst.is(Op::CmpGtuImm)) {
+        return None;
+    }
+    let operand = rewriter
+        .sole_def(inst.uses()[0])
+        .filter(|operand| operand.is_movable() && operand.is(operand.op))?;
+    let (k, mask) = (inst.imms[0], operand.imms[0]);
+    let (op, imm) = match (inst.op, operand.op) {
+        (Op::CmpEqImm, Op::And) if k == 0 => (Op::Bitsclr, 0),
+        (Op::CmpEqImm, Op::AndImm) if k == 0 && mask.count_ones() == 1 => {
+            (Op::NotTstbitImm, mask.trailing_zeros() as i32)
+        }
+        (Op::CmpEqImm, Op::AndImm) if k == mask && mask.count_ones() == 1 => {
+            (Op::TstbitImm, mask.trailing_zeros() as i32)
+        }
+        (Op::CmpEqImm, Op::AndImm) if k == 0 && (0..64).contains(&mask) => (Op::BitsclrImm, mask),
+        (Op::CmpEqImm, Op::Extractu) if k == 0 && mask == 1 => (Op::NotTstbitImm, operand.imms[1]),
+        (Op::CmpEqImm, Op::AndImm) if mask == 255 => (Op::CmpbEqImm, k),
+        (Op::CmpGtuImm, Op::AndImm) if mask == 255 => (Op::CmpbGtuImm, k),
+        (Op::CmpGtImm, Op::Sxtb) => (Op::CmpbGtImm, k),
+        (Op::CmpEqImm, Op::Zxth) if (0..=0xffff).contains(&k) => (Op::CmphEqImm, (k as i16).into()),
+        (Op::CmpGtuImm, Op::Zxth) => (Op::CmphGtuImm, k),
+        (Op::CmpGtImm, Op::Sxth) => (Op::CmphGtImm, k),
+        _ => return None,
+    };
+    op.row()
+        .fits(&[imm])
+        .then(|| inst.replaced(op, &[def, operand.regs[1], operand.regs[2]], &[imm]))
+}
+
+/// A store of a small constant, or of the top half of a word, needs no register for it.
+fn cheaper_store(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
+    let source = rewriter.def(inst.stored()?)?;
+    let plain = inst.op.with_mode(AddressMode::Offset)?;
+    if plain == Op::StoreH
+        && (source.is(Op::LsrImm) || source.is(Op::AsrImm))
+        && source.imms[0] == 16
+        && source.is_movable()
+    {
+        let mut store = Inst { op: Op::StoreHi.with_mode(inst.op.mode()?)?, ..*inst };
+        store.regs[inst.row().stored_operand()?] = source.uses()[0];
+        return Some(store);
+    }
+    let (base, offset) = inst
+        .base_and_offset()
+        .filter(|_| inst.op == plain && source.is(Op::Set) && !inst.access.unaligned)?;
+    let store =
+        inst.replaced(plain.with_mode(AddressMode::StoreImm)?, &[base], &[offset, source.imms[0]]);
+    (!store.needs_extender()).then_some(store)
+}
+
+/// A register that already holds the result.
+fn same_as(rewriter: &Rewriter, inst: &Inst) -> Option<Reg> {
+    if !inst.is(inst.op) {
+        return None;
+    }
+    match (inst.op, inst.uses(), inst.imms[0]) {
+        (
+            Op::AddImm | Op::OrImm | Op::AslImm | Op::AsrImm | Op::LsrImm | Op::RolImm,
+            &[source],
+            0,
+        )
+        | (Op::Asl64Imm | Op::Asr64Imm | Op::Lsr64Imm | Op::Rol64Imm, &[source], 0)
+        | (Op::AndImm, &[source], -1)
+        | (Op::MpyiImm, &[source], 1) => Some(source),
+        (Op::Combine, &[high, low], _) => {
+            let pair = low.is_virtual().then(|| rewriter.func.owner(low.unit()))?;
+            (pair.is_pair() && (pair.high(), pair.low()) == (high, low)).then_some(pair)
+        }
+        (Op::PNot, &[pred], _) => {
+            rewriter.def(pred).filter(|not| not.is(Op::PNot)).map(|not| not.uses()[0])
+        }
+        (Op::ToPred, &[word], _) => {
+            rewriter.def(word).filter(|from| from.is(Op::FromPred)).map(|from| from.uses()[0])
+        }
+        _ => inst.copied(),
+    }
+}
+
+/// Lets the users of one half of a pair take it from where it came, so that the pair may die.
+fn forward_halves(rewriter: &mut Rewriter, inst: &Inst) {
+    let Some(&pair) = inst.defs().first().filter(|def| def.is_pair() && inst.is(inst.op)) else {
+        return;
+    };
+    let mut word = |op, source: &[Reg], imm: i32| rewriter.compute(op, source, &[imm]);
+    let [j, k] = inst.imms;
+    let halves = match (inst.op, inst.uses()) {
+        (Op::Combine, &[high, low]) => [high, low],
+        (Op::CombineImmReg, &[low]) => [word(Op::Set, &[], j), low],
+        (Op::CombineRegImm, &[high]) => [high, word(Op::Set, &[], j)],
+        (Op::CombineImms | Op::CombineImmsLow, _) => [word(Op::Set, &[], j), word(Op::Set, &[], k)],
+        (Op::Sxtw, &[low]) => [pair.high(), low],
+        (Op::Lsr64Imm, &[source]) if j > 32 => {
+            [word(Op::Set, &[], 0), word(Op::LsrImm, &[source.high()], j - 32)]
+        }
+        (Op::Asr64Imm, &[source]) if j > 32 => {
+            [pair.high(), word(Op::AsrImm, &[source.high()], j - 32)]
+        }
+        _ => return,
+    };
+    for (half, source) in [pair.high(), pair.low()].into_iter().zip(halves) {
+        if half != source && source.is_virtual() {
+            rewriter.reuse(half, source);
+        }
+    }
+}
