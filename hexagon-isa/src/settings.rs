@@ -34,6 +34,7 @@ switches! {
     StrengthReduction "enable_strength_reduction" true "Step addresses through loops with post-increments.",
     MemoryOpt "enable_memory_opt" true "Reuse loaded values, pair accesses and form memops.",
     HardwareLoops "enable_hardware_loops" true "Count loops with loop0 and loop1.",
+    Versioning "enable_versioning" true "Test alignment and bounds once, and keep a slow copy out of line.",
     Unrolling "enable_unrolling" true "Unroll inner loops where that saves packets.",
     Pipelining "enable_pipelining" true "Overlap the iterations of inner loops by modulo scheduling.",
     Scheduler "enable_scheduler" true "Schedule before register allocation.",

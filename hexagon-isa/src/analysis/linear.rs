@@ -84,7 +84,7 @@ impl Linear {
 
     /// Appends instructions that compute the value to `out`, and returns their result.
     pub fn build(&self, func: &mut Function, out: &mut Vec<Inst>) -> Reg {
-        let mut emit = |op, uses: &[Reg], imms: &[i32]| {
+        let mut emit = |op: Op, uses: &[Reg], imms: &[i32]| {
             out.push(func.new_inst(op, uses, imms));
             out[out.len() - 1].def()
         };
@@ -93,17 +93,18 @@ impl Linear {
         let mut constant = self.constant;
         let mut sum = None;
         for (reg, times) in terms {
-            let shift = (times as u32).is_power_of_two().then(|| times.trailing_zeros() as i32);
-            sum = Some(match (sum, times, shift) {
-                (None, 1, _) => reg,
-                (None, -1, _) => emit(Op::SubFromImm, &[reg], &[core::mem::take(&mut constant)]),
-                (None, _, Some(shift)) => emit(Op::AslImm, &[reg], &[shift]),
-                (None, _, None) => emit(Op::MpyiImm, &[reg], &[times]),
-                (Some(sum), 1, _) => emit(Op::Add, &[sum, reg], &[]),
-                (Some(sum), -1, _) => emit(Op::Sub, &[sum, reg], &[]),
-                (Some(sum), _, Some(shift @ ..8)) => emit(Op::Addasl, &[sum, reg], &[shift]),
-                (Some(sum), -255..=-2, _) => emit(Op::SubMpyiImm, &[sum, reg], &[-times]),
-                (Some(sum), ..) => emit(Op::MpyiImmAdd, &[sum, reg], &[times]),
+            sum = Some(match (sum, times) {
+                (None, 1) => reg,
+                (None, -1) => emit(Op::SubFromImm, &[reg], &[core::mem::take(&mut constant)]),
+                (None, _) => scaled(&mut emit, reg, times),
+                (Some(sum), 1) => emit(Op::Add, &[sum, reg], &[]),
+                (Some(sum), -1) => emit(Op::Sub, &[sum, reg], &[]),
+                (Some(sum), _) => {
+                    let (op, size) =
+                        if times < 0 { (Op::Sub, times.wrapping_neg()) } else { (Op::Add, times) };
+                    let product = scaled(&mut emit, reg, size);
+                    emit(op, &[sum, product], &[])
+                }
             });
         }
         match sum {
@@ -111,6 +112,13 @@ impl Linear {
             Some(sum) => emit(Op::AddImm, &[sum], &[constant]),
             None => emit(Op::Set, &[], &[constant]),
         }
+    }
+}
+
+fn scaled(emit: &mut impl FnMut(Op, &[Reg], &[i32]) -> Reg, reg: Reg, times: i32) -> Reg {
+    match (times as u32).is_power_of_two() {
+        true => emit(Op::AslImm, &[reg], &[times.trailing_zeros() as i32]),
+        false => emit(Op::MpyiImm, &[reg], &[times]),
     }
 }
 

@@ -8,10 +8,10 @@ mod linear;
 mod liveness;
 mod loops;
 
-pub(crate) use cfg::{Cfg, Dominators};
+pub(crate) use cfg::{Cfg, Dominators, Pred};
 pub(crate) use defs::{Defs, Uses};
 pub(crate) use frequency::Frequencies;
-pub(crate) use known_bits::KnownBits;
+pub(crate) use known_bits::{Bits, KnownBits};
 pub(crate) use linear::Linear;
 pub(crate) use liveness::{Liveness, PhysicalLiveness};
 pub(crate) use loops::Loops;

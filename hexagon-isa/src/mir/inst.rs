@@ -87,6 +87,8 @@ pub(crate) struct Access {
     pub trap: Option<TrapCode>,
     /// The address may be misaligned. The `align` pass removes all such accesses.
     pub unaligned: bool,
+    /// For such an access, the alignment that it is known to have all the same, if not 0.
+    pub known_alignment: u8,
     /// It is safe wherever its address is available.
     pub can_move: bool,
     /// It keeps its place among all other accesses.

@@ -227,6 +227,16 @@ impl Rewriter<'_> {
         self.site(reg).is_some_and(|(block, _)| block == self.block)
     }
 
+    /// Whether `reg` is made anew each time this block runs.
+    pub fn is_own(&self, reg: Reg) -> bool {
+        let is_param =
+            || self.func.blocks[self.block].params.iter().take(64).any(|param| param.overlaps(reg));
+        self.is_local(reg)
+            || is_param()
+            || self.func.blocks[self.block].insts.first().is_some_and(|first| first.op == Op::Entry)
+                && reg.is_virtual()
+    }
+
     /// The instructions after the one in this block that writes `reg`.
     pub fn since_def(&self, reg: Reg) -> Option<&[Inst]> {
         let (block, index) = self.site(reg).filter(|site| site.0 == self.block)?;

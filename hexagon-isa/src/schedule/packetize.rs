@@ -8,7 +8,7 @@
 use super::dag::Exits;
 use super::list::{Policy, Scheduler, WINDOW};
 use super::{Bundle, Placed};
-use crate::analysis::{Cfg, PhysicalLiveness};
+use crate::analysis::{Cfg, PhysicalLiveness, Pred};
 use crate::inst::{Kind, Op, RegSet};
 use crate::mir::{Block, Exit, Function, Guard, HardwareLoop, Inst, Link};
 use crate::pipeline::Env;
@@ -54,9 +54,19 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
     let liveness = PhysicalLiveness::new(func, env.frame.reserved());
     let mut traces = Vec::new();
     let mut trace = Trace::default();
-    for (position, &block) in func.order.iter().enumerate() {
+    // A block that only returns is not needed if all that lead to it can do that themselves.
+    let is_absorbed = |block: Block| {
+        let jumps =
+            |pred: &Pred| matches!(func.blocks[pred.block].exit, Exit::Jump | Exit::Branch(_));
+        block != func.entry()
+            && sole_return(func, block).is_some()
+            && cfg.preds(block).iter().all(jumps)
+    };
+    let order: Vec<Block> =
+        func.order.iter().copied().filter(|&block| !is_absorbed(block)).collect();
+    for (position, &block) in order.iter().enumerate() {
         let data = &func.blocks[block];
-        let next = func.order.get(position + 1).copied();
+        let next = order.get(position + 1).copied();
         trace.blocks.push(block);
         trace.pipelined = data.pipelined;
         trace.insts.extend(&data.insts);
@@ -99,9 +109,15 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
 
 /// A jump to `target`; or, if that only returns, the return itself.
 fn jump_to(func: &Function, target: Block, guard: Option<Guard>) -> Inst {
-    match func.blocks[target].insts[..] {
-        [only] if only.kind() == Kind::Jump && only.op != Op::Jump => Inst { guard, ..only },
-        _ => Inst { guard, ..Inst::new(Op::Jump, &[], &[0]).linked(Link::Block(target)) },
+    let jump = sole_return(func, target)
+        .unwrap_or(Inst::new(Op::Jump, &[], &[0]).linked(Link::Block(target)));
+    Inst { guard, ..jump }
+}
+
+fn sole_return(func: &Function, block: Block) -> Option<Inst> {
+    match func.blocks[block].insts[..] {
+        [only] if only.kind() == Kind::Jump && only.op != Op::Jump => Some(only),
+        _ => None,
     }
 }
 

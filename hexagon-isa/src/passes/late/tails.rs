@@ -5,9 +5,9 @@
 //! bounded share to the function's size.
 
 use crate::Error;
-use crate::analysis::{Frequencies, Loops};
-use crate::inst::Kind;
-use crate::mir::{Block, Exit, Function};
+use crate::analysis::{Cfg, Frequencies, Loops, PhysicalLiveness};
+use crate::inst::{Kind, Reg, RegSet};
+use crate::mir::{Block, Exit, Function, Inst};
 use crate::passes::ssa::simplify_cfg;
 use crate::pipeline::Env;
 use alloc::vec::Vec;
@@ -70,7 +70,7 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
 }
 
 /// Moves the allocator's transfers from the back edge of a hardware loop to before its end, where
-/// they can share its packets, if the way out does not need what they overwrite.
+/// they can share its packets, if the way out can get back what they overwrite.
 fn fold_back_edges(func: &mut Function, env: &Env) {
     let has_moves = |func: &Function, block: Block| {
         let data = &func.blocks[block];
@@ -85,13 +85,36 @@ fn fold_back_edges(func: &mut Function, env: &Env) {
     if blocks.is_empty() {
         return;
     }
-    let cfg = crate::analysis::Cfg::in_order(func);
-    let liveness = crate::analysis::PhysicalLiveness::new(func, env.frame.reserved());
+    let cfg = Cfg::in_order(func);
+    let liveness = PhysicalLiveness::new(func, env.frame.reserved());
     for (block, back) in blocks.into_iter().filter(|&(_, back)| cfg.preds(back).len() == 1) {
         let needed = liveness.live_in(func.blocks[block].edges[1].target);
-        if !func.blocks[back].insts.iter().any(|inst| func.writes(inst).meets(needed)) {
+        if let Some(repairs) = repairs(func, &func.blocks[back].insts, needed) {
             let mut moves = core::mem::take(&mut func.blocks[back].insts);
             func.blocks[block].insts.append(&mut moves);
+            let way_out = func.split_edge(block, 1);
+            func.blocks[way_out].insts = repairs;
         }
     }
+}
+
+/// The copies that bring back the `needed` registers after `moves` have run, if any can.
+fn repairs(func: &Function, moves: &[Inst], mut needed: RegSet) -> Option<Vec<Inst>> {
+    // Undoing the moves from last to first restores each source. This picks the ones that matter.
+    let mut repairs = Vec::new();
+    for (index, inst) in moves.iter().enumerate() {
+        if func.writes(inst).meets(needed) {
+            return None;
+        }
+        let is_overwritten =
+            |from: &Reg| moves[index + 1..].iter().any(|later| func.writes(later).touches(*from));
+        if let Some(from) =
+            inst.copied().filter(|&from| needed.touches(from)).filter(is_overwritten)
+        {
+            needed = (needed - RegSet::single(from)) | RegSet::single(inst.def());
+            repairs.push(Inst::copy(from, inst.def()));
+        }
+    }
+    repairs.reverse();
+    Some(repairs)
 }

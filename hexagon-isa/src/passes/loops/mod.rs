@@ -4,11 +4,13 @@ pub(crate) mod hardware;
 pub(crate) mod hoist;
 mod induction;
 pub(crate) mod pipeline;
+pub(crate) mod reassociate;
 pub(crate) mod rotate;
 mod single_block;
 pub(crate) mod strength;
 mod trip_count;
 pub(crate) mod unroll;
+pub(crate) mod version;
 
 use crate::analysis::{Cfg, Loops};
 use crate::inst::Kind;

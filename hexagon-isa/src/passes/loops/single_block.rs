@@ -1,7 +1,7 @@
 //! Hardware loops of one block, which are what unrolling and pipelining work on.
 
 use crate::analysis::{Defs, Linear, Loops};
-use crate::inst::Reg;
+use crate::inst::{Class, Op, Reg};
 use crate::mir::{Block, Exit, Function, Inst, Link, Regs};
 use crate::passes::rewrite::Renaming;
 use alloc::vec::Vec;
@@ -60,6 +60,15 @@ impl SingleBlock {
 
     pub fn nexts(&self, func: &Function) -> Regs {
         func.blocks[self.body].edges[0].args.clone()
+    }
+
+    /// A block that starts the loop, given its arguments and then its count.
+    pub fn new_entry(&self, func: &mut Function) -> Block {
+        let (entry, trips) = (super::block_before(func, self.body), func.new_reg(Class::Word));
+        let op = if self.set_up.row().writes.touches(Reg::LC0) { Op::Loop0 } else { Op::Loop1 };
+        func.blocks[entry].params.push(trips);
+        func.blocks[entry].insts.push(self.set_up.replaced(op, &[trips], &[0]));
+        entry
     }
 
     pub fn remove_set_up(&self, func: &mut Function) {

@@ -4,10 +4,10 @@
 //! the branches before the loop cannot rule that out, a test at run time says so, and the count is
 //! then 1: the caller runs that one iteration and asks again.
 
-use super::induction::Induction;
+use super::induction::{Affine, Induction};
 use crate::analysis::{Cfg, Defs, Dominators, Linear};
 use crate::inst::{Expr, Op, Operator, Reg};
-use crate::mir::{Block, Exit, Function, Inst};
+use crate::mir::{Block, Exit, Function, Guard, Inst};
 use alloc::vec::Vec;
 
 /// How many dominators up to look for branches that say something of the bounds.
@@ -56,6 +56,27 @@ fn fact<T>(
             Fact { left: a, relation: Relation::Below { signed, or_equal: true }, right: b }
         }
     })
+}
+
+/// If `guard` holds while a counter is at most an invariant, unsigned: the two of them.
+pub(super) fn upper_bound(
+    func: &Function,
+    defs: &Defs,
+    induction: &Induction,
+    guard: Guard,
+) -> Option<(Affine, Linear)> {
+    let steady = |number| Affine { start: Linear::number(number), step: Linear::number(0) };
+    let operand = |side: Result<Reg, i32>| {
+        side.map_or_else(|number| Some(steady(number)), |reg| induction.of(reg))
+    };
+    let Fact { left, relation, right } = fact(func, defs, guard.pred, !guard.negated, operand)?;
+    match (relation, right.step.as_number()?, right.start.as_number()) {
+        (Relation::Below { signed: false, or_equal: true }, 0, _) => Some((left, right.start)),
+        (Relation::Below { signed: false, .. }, 0, Some(bound)) if bound != 0 => {
+            Some((left, Linear::number(bound.wrapping_sub(1))))
+        }
+        _ => None,
+    }
 }
 
 /// The loop goes on while `first + k * step` is related to `bound`; if `step` is negative, while

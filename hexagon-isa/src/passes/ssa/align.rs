@@ -1,42 +1,50 @@
-//! Replaces the accesses that may be misaligned, which the hardware refuses.
-//!
-//! One whose address is known to be aligned stays as it is. Any other is made of the widest pieces
-//! that are known to be. As the last user of known bits, this pass also drops the assumptions that
-//! lowering left for them.
+//! Replaces the accesses that may be misaligned, which the hardware refuses, by the widest pieces
+//! that are known to be aligned.
 
-use crate::Error;
-use crate::analysis::{Cfg, KnownBits};
-use crate::inst::{Kind, Op, Reg};
+use crate::analysis::{Bits, Cfg, KnownBits};
+use crate::inst::{Domain, Kind, Op, Operator, Reg};
 use crate::mir::{Access, Function, Inst};
 use crate::passes::rewrite::{Rewriter, rewrite};
-use crate::pipeline::Env;
 use smallvec::SmallVec;
 
-pub(crate) fn run(func: &mut Function, _: &mut Env) -> Result<(), Error> {
+/// Notes what known bits say of each address. As their last user, this also drops the assumptions
+/// that lowering left for them.
+pub(crate) fn prove(func: &mut Function) {
+    let is_assumption = |inst: &Inst| matches!(inst.op, Op::AssumeSext | Op::AssumeZext);
     if !func.insts().any(|inst| inst.access.unaligned || is_assumption(inst)) {
-        return Ok(());
+        return;
     }
     let known = KnownBits::new(func, &Cfg::in_order(func));
-    rewrite(func, |rewriter, inst| match inst.base_and_offset() {
-        _ if is_assumption(&inst) => rewriter.alias(inst.def(), inst.uses()[0]),
-        Some((base, offset)) if inst.access.unaligned => {
-            let alignment =
-                1 << known.of(base).trailing_zeros().min(offset.trailing_zeros()).min(3);
-            let inst = inst.accessing(Access { unaligned: false, ..inst.access });
-            let mut pieces = Pieces { rewriter, inst, base, offset, piece: alignment };
-            match inst.kind() {
-                _ if alignment >= i32::from(inst.row().bytes) => pieces.rewriter.keep(inst),
-                Kind::Load => pieces.load(),
-                _ => pieces.store(),
-            }
+    rewrite(func, |rewriter, mut inst| {
+        if is_assumption(&inst) {
+            return rewriter.alias(inst.def(), inst.uses()[0]);
         }
-        _ => rewriter.keep(inst),
+        if let Some((base, offset)) = inst.base_and_offset().filter(|_| inst.access.unaligned) {
+            let address = Bits::apply(Operator::Add, known.of(base), Bits::constant(offset));
+            inst.access.known_alignment = 1 << address.trailing_zeros().min(3);
+            inst.access.unaligned = inst.access.known_alignment < inst.row().bytes;
+        }
+        rewriter.keep(inst);
     });
-    Ok(())
 }
 
-fn is_assumption(inst: &Inst) -> bool {
-    matches!(inst.op, Op::AssumeSext | Op::AssumeZext)
+pub(crate) fn run(func: &mut Function) {
+    if !func.insts().any(|inst| inst.access.unaligned) {
+        return;
+    }
+    rewrite(func, |rewriter, inst| {
+        let Some((base, offset)) = inst.base_and_offset().filter(|_| inst.access.unaligned) else {
+            return rewriter.keep(inst);
+        };
+        let piece = i32::from(inst.access.known_alignment.max(1));
+        let inst = inst.accessing(Access { unaligned: false, known_alignment: 0, ..inst.access });
+        let mut pieces = Pieces { rewriter, inst, base, offset, piece };
+        match inst.kind() {
+            _ if piece >= i32::from(inst.row().bytes) => pieces.rewriter.keep(inst),
+            Kind::Load => pieces.load(),
+            _ => pieces.store(),
+        }
+    });
 }
 
 /// An access, to be made in pieces of `piece` bytes.

@@ -91,7 +91,11 @@ impl Flattener {
         let outer =
             after.terms.iter().filter(|term| self.depth(term.0) < self.loops.depth(block)).count();
         let hoists = outer >= 2 && outer < after.terms.len();
-        (steps > 0 && !after.terms.is_empty() && (after.constant != before.constant || hoists))
+        (steps > 0
+            && !after.terms.is_empty()
+            && (after.constant != before.constant
+                || after.terms.len() < before.terms.len()
+                || hoists))
             .then_some(after)
     }
 

@@ -34,6 +34,16 @@ pub(crate) fn run(func: &mut Function) {
     if !func.insts().any(|inst| arms(inst).is_some()) {
         return;
     }
+    walk(func, |rewriter, inst, dies| skip_when_idle(rewriter, inst, dies));
+    super::dead_code::run(func);
+    walk(func, |rewriter, inst, dies| expand(rewriter, inst, dies));
+}
+
+/// Applies `rule`, telling it which operands are not needed after the instruction.
+fn walk(
+    func: &mut Function,
+    rule: impl Fn(&mut Rewriter, &Inst, &dyn Fn(Reg) -> bool) -> Option<()>,
+) {
     let total = Uses::new(func);
     // For each unit, the block in which it was last read, and how often it has been there.
     let mut seen: Vec<(Option<_>, u32)> = alloc::vec![(None, 0); func.units()];
@@ -44,18 +54,13 @@ pub(crate) fn run(func: &mut Function) {
                 *entry = (block, if entry.0 == block { entry.1 + 1 } else { 1 });
             }
         });
-        let is_own = |reg: Reg| {
-            rewriter.is_local(reg) || rewriter.func.blocks[rewriter.block].params.contains(&reg)
-        };
         let dies = |reg: Reg| {
-            reg.is_virtual()
-                && is_own(reg)
+            rewriter.is_own(reg)
                 && seen.get(reg.unit()).is_some_and(|entry| entry.1 == total.count(reg))
         };
         let dying = [0, 1, 2].map(|index| inst.uses().get(index).copied().filter(|&reg| dies(reg)));
         let dies = |reg: Reg| dying.contains(&Some(reg));
-        if expand(rewriter, &inst, dies).or_else(|| skip_when_idle(rewriter, &inst, dies)).is_none()
-        {
+        if rule(rewriter, &inst, &dies).is_none() {
             rewriter.keep(inst);
         }
     });

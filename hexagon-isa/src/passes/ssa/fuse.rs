@@ -6,7 +6,7 @@
 //! instructions that run in any slot become one that needs slot 2 or 3, so they are joined only
 //! while those slots are not the scarce ones in the block. Linear.
 
-use crate::inst::Reg;
+use crate::inst::{Op, Reg};
 use crate::mir::{Function, Inst};
 use crate::passes::rewrite::{Rewriter, rewrite};
 use cranelift_codegen::entity::SecondaryMap;
@@ -39,7 +39,7 @@ pub(crate) fn run(func: &mut Function) {
         let load = &mut loads[rewriter.block];
         let has_room = 2 * (load.upper + 1) <= load.all.saturating_sub(1).max(SHORT_BLOCK);
         let Some((inner, joined)) = best_join(rewriter, &outer, has_room) else {
-            return rewriter.keep(outer);
+            return rewriter.keep(in_any_slot(outer));
         };
         load.all -= 1;
         load.upper = load.upper + 1
@@ -47,6 +47,18 @@ pub(crate) fn run(func: &mut Function) {
             - u32::from(needs_upper_slot(&outer));
         rewriter.keep(joined);
     });
+}
+
+/// Some shifts that have found nothing to join have a twin that runs in any slot.
+fn in_any_slot(inst: Inst) -> Inst {
+    let twice = [inst.regs[0], inst.regs[1], inst.regs[1]];
+    match (inst.op, inst.imms[0]) {
+        (Op::AslImm, 1) => inst.replaced(Op::Add, &twice, &[]),
+        (Op::AslImm, 16) => inst.replaced(Op::Aslh, &twice[..2], &[]),
+        (Op::AsrImm, 16) => inst.replaced(Op::Asrh, &twice[..2], &[]),
+        (Op::RolImm, 16) => inst.replaced(Op::CombineLh, &twice, &[]),
+        _ => inst,
+    }
 }
 
 fn best_join(rewriter: &Rewriter, outer: &Inst, has_room: bool) -> Option<(Inst, Inst)> {
@@ -79,7 +91,9 @@ fn join(rewriter: &Rewriter, outer: &Inst, operand: usize, inner: &Inst) -> Opti
         outer.row().joined.iter().filter(|(op, both)| *op == inner.op && both.row().accepts(&imms));
     let usable = rows.map(|&(_, both)| outer.replaced(both, &regs, &imms)).filter(|joined| {
         joined.words() < outer.words() + inner.words()
-            && joined.ties().all(|(_, input)| input.is_virtual() && rewriter.is_used_once(input))
+            && joined
+                .ties()
+                .all(|(_, input)| rewriter.is_own(input) && rewriter.is_used_once(input))
     });
     usable.min_by_key(|joined| (joined.words(), joined.ties().count()))
 }

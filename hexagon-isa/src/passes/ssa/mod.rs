@@ -1,6 +1,7 @@
 //! Passes on SSA form that take no special note of loops.
 
 pub(crate) mod align;
+pub(crate) mod bit_tests;
 pub(crate) mod common_gep;
 pub(crate) mod cse;
 pub(crate) mod dead_code;
@@ -16,3 +17,5 @@ pub(crate) mod peephole;
 pub(crate) mod post_increment;
 pub(crate) mod remove_extends;
 pub(crate) mod simplify_cfg;
+pub(crate) mod split_branches;
+pub(crate) mod test_alignment;

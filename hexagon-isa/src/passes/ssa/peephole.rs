@@ -1,6 +1,5 @@
 //! Small rewrites that other passes expose: constants fold or become immediates, transfers and
-//! predicate negations go, a half of a combined pair is its source, and tests of masks and of
-//! extended values become single compares. Linear.
+//! predicate negations go, and a half of a combined pair is its source. Linear.
 
 use crate::analysis::Cfg;
 use crate::inst::{AddressMode, Class, Op, Reg};
@@ -20,7 +19,7 @@ fn visit(rewriter: &mut Rewriter, original: Inst) {
     if let Some(guard) = inst.guard {
         inst.guard = Some(positive(rewriter, guard));
     }
-    for rule in [with_immediate, folded, without_negation, as_bit_test, cheaper_store] {
+    for rule in [with_immediate, folded, without_negation, cheaper_store] {
         inst = rule(rewriter, &inst).unwrap_or(inst);
     }
     if let Some(source) =
@@ -97,6 +96,7 @@ fn folded(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
             return (rewriter.is_used_once(sum) && joined.words() <= inst.words())
                 .then_some(joined);
         }
+        (Op::MpyiImm, _) if inst.imms[0] == 0 => set(0),
         _ if inst.kind().is_pure() => set(value(rewriter, inst)?),
         _ => return None,
     })
@@ -159,50 +159,6 @@ fn without_negation(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
         }
         _ => return None,
     })
-}
-
-fn as_bit_test(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
-    let def = *inst.defs().first()?;
-    if inst.is(Op::MuxImms) {
-        let test = rewriter.sole_def(inst.uses()[0]).filter(|test| test.is_movable())?;
-        let op = match (test.op, inst.imms) {
-            (Op::CmpEq, [1, 0]) => Op::IsEq,
-            (Op::CmpEq, [0, 1]) => Op::IsNe,
-            (Op::CmpEqImm, [1, 0]) => Op::IsEqImm,
-            (Op::CmpEqImm, [0, 1]) => Op::IsNeImm,
-            _ => return None,
-        };
-        let joined = inst.replaced(op, &[def, test.regs[1], test.regs[2]], &test.imms);
-        return (joined.words() <= test.words()).then_some(joined);
-    }
-    if !(inst.is(Op::CmpEqImm) || inst.is(Op::CmpGtImm) || inst.is(Op::CmpGtuImm)) {
-        return None;
-    }
-    let operand = rewriter
-        .sole_def(inst.uses()[0])
-        .filter(|operand| operand.is_movable() && operand.is(operand.op))?;
-    let (k, mask) = (inst.imms[0], operand.imms[0]);
-    let (op, imm) = match (inst.op, operand.op) {
-        (Op::CmpEqImm, Op::And) if k == 0 => (Op::Bitsclr, 0),
-        (Op::CmpEqImm, Op::AndImm) if k == 0 && mask.count_ones() == 1 => {
-            (Op::NotTstbitImm, mask.trailing_zeros() as i32)
-        }
-        (Op::CmpEqImm, Op::AndImm) if k == mask && mask.count_ones() == 1 => {
-            (Op::TstbitImm, mask.trailing_zeros() as i32)
-        }
-        (Op::CmpEqImm, Op::AndImm) if k == 0 && (0..64).contains(&mask) => (Op::BitsclrImm, mask),
-        (Op::CmpEqImm, Op::Extractu) if k == 0 && mask == 1 => (Op::NotTstbitImm, operand.imms[1]),
-        (Op::CmpEqImm, Op::AndImm) if mask == 255 => (Op::CmpbEqImm, k),
-        (Op::CmpGtuImm, Op::AndImm) if mask == 255 => (Op::CmpbGtuImm, k),
-        (Op::CmpGtImm, Op::Sxtb) => (Op::CmpbGtImm, k),
-        (Op::CmpEqImm, Op::Zxth) if (0..=0xffff).contains(&k) => (Op::CmphEqImm, (k as i16).into()),
-        (Op::CmpGtuImm, Op::Zxth) => (Op::CmphGtuImm, k),
-        (Op::CmpGtImm, Op::Sxth) => (Op::CmphGtImm, k),
-        _ => return None,
-    };
-    op.row()
-        .fits(&[imm])
-        .then(|| inst.replaced(op, &[def, operand.regs[1], operand.regs[2]], &[imm]))
 }
 
 /// A store of a small constant, or of the top half of a word, needs no register for it.

@@ -31,6 +31,11 @@ pub(crate) fn run(func: &mut Function) {
                 return rewriter
                     .replace(&inst, Field { source, ..field }.inst(inst.def()).at(inst.loc));
             }
+        } else if inst.is(Op::OrImm)
+            && known.of(inst.uses()[0]).possible() & inst.imms[0] as u32 == 0
+        {
+            // As a sum it can be a counter, or go into an offset.
+            inst.op = Op::AddImm;
         } else if inst.is(Op::AndImm) && inst.uses()[0].is_virtual() {
             if known.of(inst.uses()[0]).possible() & !inst.imms[0] as u32 == 0 {
                 return rewriter.alias(inst.def(), inst.uses()[0]);

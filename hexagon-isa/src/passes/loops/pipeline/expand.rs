@@ -9,7 +9,6 @@ use super::overlap::{MAX_TESTED_TRIPS, Streams};
 use crate::analysis::Linear;
 use crate::inst::{Class, Op, Reg};
 use crate::mir::{Block, Edge, Exit, Function, Inst, Regs};
-use crate::passes::loops::block_before;
 use crate::passes::loops::hardware::{new_loop, set_up};
 use crate::passes::loops::single_block::SingleBlock;
 use crate::passes::loops::trip_count::emit;
@@ -39,7 +38,7 @@ pub(super) fn run(func: &mut Function, this: &SingleBlock, plan: &Plan, streams:
     let (copies, stages) = (plan.body.copies as i32, plan.schedule.stages as i32);
     this.remove_set_up(func);
     let [prologue, kernel, epilogue] = [(); 3].map(|()| func.new_block(false));
-    let plain = plain_entry(func, this);
+    let plain = this.new_entry(func);
     guard(func, this, plan, streams, Edge::to(prologue), plain);
 
     let mut expander = Expander {
@@ -89,16 +88,6 @@ pub(super) fn run(func: &mut Function, this: &SingleBlock, plan: &Plan, streams:
         let is_done = func.append(epilogue, Op::CmpEqImm, &[left_over], &[0]);
         func.blocks[epilogue].branch(is_done, done, rest);
     }
-}
-
-/// A block that starts the original loop, given its arguments and then its count.
-fn plain_entry(func: &mut Function, this: &SingleBlock) -> Block {
-    let entry = block_before(func, this.body);
-    let trips = func.new_reg(Class::Word);
-    let op = if this.set_up.row().writes.touches(Reg::LC0) { Op::Loop0 } else { Op::Loop1 };
-    func.blocks[entry].params.push(trips);
-    func.blocks[entry].insts.push(this.set_up.replaced(op, &[trips], &[0]));
-    entry
 }
 
 /// Ends the preheader with the choice between the pipelined loop and the plain one.

@@ -122,7 +122,8 @@ fn best_plan(
     let trips = this.known_trips().map_or(USUAL_TRIPS, |trips| trips as f32);
     let once = Body::new(func, source, 1);
     let (packets, cycles) = estimator.packets_and_cycles(func, &source.insts_without_steps());
-    let plain = (packets + cycles.max(graph::recurrence_bound(&once, streams))) as f32;
+    let packets = packets.max(search::slot_bound(&once));
+    let plain = (packets + cycles.max(packets).max(graph::recurrence_bound(&once, streams))) as f32;
 
     let mut budget = Budget::default();
     let (mut best, mut best_cost) = (None, plain * trips);

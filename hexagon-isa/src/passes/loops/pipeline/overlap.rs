@@ -155,7 +155,11 @@ impl Streams {
                     .plus(iterations, stream.step.min(0));
                 (low, Linear::number(stream.high - stream.low).plus(iterations, stream.step.abs()))
             };
-            let iterations = if a.step == b.step { Linear::number(window) } else { trips.clone() };
+            let iterations = if a.step == b.step {
+                Linear::number(window)
+            } else {
+                trips.clone().plus(&Linear::number(1), -1)
+            };
             let [(low_a, length_a), (low_b, length_b)] =
                 [a, b].map(|stream| extent(stream, &iterations));
             // B starts at least A's length above A, and ends before it comes round to A again.

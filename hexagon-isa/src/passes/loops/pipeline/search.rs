@@ -51,7 +51,7 @@ impl Schedule {
     }
 }
 
-fn slot_bound(body: &Body) -> usize {
+pub(super) fn slot_bound(body: &Body) -> usize {
     let count = |test: &dyn Fn(&crate::inst::Row) -> bool| {
         body.nodes.iter().filter(|node| test(node.inst.row())).count()
     };
@@ -335,7 +335,9 @@ impl Problem<'_> {
                     .for_each(|time| live[(time % self.interval) as usize][file(value)] += 1);
             }
         }
-        live.iter().all(|live| live[0] <= REGISTERS[0] && live[1] <= REGISTERS[1])
+        // Predicates that cross the back edge leave the allocator less choice.
+        let spare = usize::from(live[live.len() - 1][1] > 0);
+        live.iter().all(|live| live[0] <= REGISTERS[0] && live[1] + spare <= REGISTERS[1])
     }
 }
 
