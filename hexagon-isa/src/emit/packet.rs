@@ -3,7 +3,7 @@
 use super::Emitter;
 use crate::inst::duplex::{self, Duplex};
 use crate::inst::{AddressMode, Kind, Op, Word, extender};
-use crate::mir::{Link, Reference};
+use crate::mir::{Inst, Link, Reference};
 use crate::schedule::{Packet, Placed};
 use crate::{Error, Reloc, RelocKind};
 use alloc::format;
@@ -20,6 +20,11 @@ fn words(items: &[Placed]) -> SmallVec<[Word; 4]> {
         let inst = &item.inst;
         let mut word = Word::new(item.op());
         (word.regs, word.imms, word.extended) = (inst.regs, inst.imms, inst.needs_extender());
+        if let (Link::Symbol(..) | Link::Table(_), Some(field)) =
+            (inst.link, word.op.row().extendable())
+        {
+            word.imms[field] = 0;
+        }
         if let Some(guard) = inst.guard {
             (word.guard, word.negated, word.dot_new) = (guard.pred, guard.negated, item.dot_new);
         }
@@ -37,11 +42,21 @@ fn words(items: &[Placed]) -> SmallVec<[Word; 4]> {
     items.iter().enumerate().map(word).collect()
 }
 
-/// A duplex cannot carry the end of a loop, nor a field that a linker fills.
+/// A duplex cannot carry the end of a loop, and a linker fills it only with an absolute address.
 fn find_duplex(packet: &Packet, words: &[Word], allowed: bool) -> Option<Duplex> {
-    let usable = |index: usize| matches!(packet.items[index].inst.link, Link::None | Link::Call(_));
-    (allowed && words.len() > 1 && packet.ends_loop.is_none())
-        .then(|| duplex::find(words, usable))?
+    let usable = |index: usize| {
+        let link = packet.items[index].inst.link;
+        matches!(
+            link,
+            Link::None | Link::Call(_) | Link::Table(_) | Link::Symbol(_, Reference::Direct)
+        )
+    };
+    (allowed && word_count(packet) > least_words(packet)).then(|| duplex::find(words, usable))?
+}
+
+/// With no duplex and no padding.
+fn word_count(packet: &Packet) -> usize {
+    packet.items.iter().map(|item| item.inst.words()).sum()
 }
 
 /// The end of loop 0 is marked in the first word and of loop 1 in the second. Neither can be the last.
@@ -50,9 +65,8 @@ fn least_words(packet: &Packet) -> usize {
 }
 
 pub(crate) fn size(packet: &Packet, duplexes: bool) -> u32 {
-    let count: usize = packet.items.iter().map(|item| item.inst.words()).sum();
     let saved = find_duplex(packet, &words(&packet.items), duplexes).is_some();
-    4 * (count - usize::from(saved)).max(least_words(packet)) as u32
+    4 * (word_count(packet) - usize::from(saved)).max(least_words(packet)) as u32
 }
 
 /// Appends packets of `nop`.
@@ -94,15 +108,14 @@ impl Emitter<'_> {
         }
 
         let mut bits: SmallVec<[u32; 4]> = SmallVec::new();
-        let count: usize = packet.items.iter().map(|item| item.inst.words()).sum();
-        let mut nops = least_words(packet).saturating_sub(count);
+        let mut nops = least_words(packet).saturating_sub(word_count(packet));
         for index in whole {
             let word = &mut words[index];
             // Padding goes after the words that need an upper slot, and before the others.
             if word.op.row().slots & 0b0011 != 0 {
                 bits.extend((0..core::mem::take(&mut nops)).map(|_| Op::Nop.row().bits));
             }
-            self.resolve(word, packet.items[index].inst.link, packet.offset, 4 * bits.len() as u32);
+            self.resolve(word, &packet.items[index].inst, packet.offset, 4 * bits.len() as u32);
             bits.extend(extension(word));
             bits.push(
                 word.encode()
@@ -111,6 +124,11 @@ impl Emitter<'_> {
         }
         bits.extend((0..nops).map(|_| Op::Nop.row().bits));
         if let Some(duplex) = &duplex {
+            let (inst, first) = (&packet.items[duplex.high].inst, self.out.relocs.len());
+            self.resolve(&mut words[duplex.high], inst, packet.offset, 4 * bits.len() as u32);
+            if let [_, low_bits] = &mut self.out.relocs[first..] {
+                low_bits.kind = RelocKind::Abs6X;
+            }
             bits.extend(extension(&words[duplex.high]).into_iter().chain([duplex.bits]));
         }
 
@@ -133,16 +151,17 @@ impl Emitter<'_> {
 
     /// Fills in the target of `word`, or leaves it to a linker. The word, or its extender, is
     /// `position` bytes into the packet at `packet`.
-    fn resolve(&mut self, word: &mut Word, link: Link, packet: u32, position: u32) {
-        let row = word.op.row();
+    fn resolve(&mut self, word: &mut Word, inst: &Inst, packet: u32, position: u32) {
+        let (row, link) = (word.op.row(), inst.link);
         let Some(field) = row.extendable() else { return };
         if let Some(distance) = self.labels.distance(link, packet) {
             word.imms[field] = distance;
             word.taken =
                 distance <= 0 && row.kind == Kind::Jump && (word.dot_new || row.dot_new_mask == 0);
         } else if let Some((target, reference, start)) = self.symbol(link) {
-            let offset = core::mem::take(&mut word.imms[field]);
-            let addend = if row.kind.is_branch() { 0 } else { start.wrapping_add(offset) };
+            word.imms[field] = 0;
+            let addend =
+                if row.kind.is_branch() { 0 } else { start.wrapping_add(inst.imms[field]) };
             let is_relative = row.kind.is_branch() || word.op == Op::AddPc;
             let (extender, instruction) = relocation_kinds(word, reference);
             for (kind, position) in
