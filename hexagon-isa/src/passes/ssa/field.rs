@@ -79,7 +79,7 @@ impl Field {
 
     /// This field of a word that `inner` makes by shifting left.
     pub fn of_shift(self, inner: &Inst) -> Option<Field> {
-        let offset = self.offset - inner.imms[0];
+        let offset = self.offset.checked_sub(inner.imms[0])?;
         (inner.is(Op::AslImm) && offset >= 0).then(|| Field {
             source: inner.uses()[0],
             offset,

@@ -162,8 +162,9 @@ fn without_negation(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
 }
 
 /// A store of a small constant, or of the top half of a word, needs no register for it.
+/// `align` can split only plain stores.
 fn cheaper_store(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
-    let source = rewriter.def(inst.stored()?)?;
+    let source = rewriter.def(inst.stored()?).filter(|_| !inst.access.unaligned)?;
     let plain = inst.op.with_mode(AddressMode::Offset)?;
     if plain == Op::StoreH
         && (source.is(Op::LsrImm) || source.is(Op::AsrImm))
@@ -174,9 +175,8 @@ fn cheaper_store(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
         store.regs[inst.row().stored_operand()?] = source.uses()[0];
         return Some(store);
     }
-    let (base, offset) = inst
-        .base_and_offset()
-        .filter(|_| inst.op == plain && source.is(Op::Set) && !inst.access.unaligned)?;
+    let (base, offset) =
+        inst.base_and_offset().filter(|_| inst.op == plain && source.is(Op::Set))?;
     let store =
         inst.replaced(plain.with_mode(AddressMode::StoreImm)?, &[base], &[offset, source.imms[0]]);
     (!store.needs_extender()).then_some(store)
