@@ -22,6 +22,8 @@ const NEVER_KEPT: RegSet =
     RegSet::PREDICATES.union(RegSet::CONTROL).union(RegSet::of(&[Reg::SCRATCH, Reg::LR]));
 /// What a PLT stub and lazy binding may change on the way to the callee.
 pub(crate) const PLT_CLOBBERS: RegSet = RegSet::words(14, 16);
+/// What the thunk changes that `ld.lld` gives a call that is out of range in a shared library.
+pub(crate) const THUNK_CLOBBERS: RegSet = RegSet::words(14, 15);
 /// Holds the target of an indirect tail call: neither an argument nor restored by the epilogue.
 pub(crate) const TAIL_CALL_TARGET: Reg = Reg::word(6);
 

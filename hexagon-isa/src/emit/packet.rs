@@ -81,6 +81,7 @@ fn relocation_kinds(word: &Word, reference: Reference) -> (Option<RelocKind>, Re
         Reference::Direct if word.op.row().kind.is_branch() => return (None, B22Pcrel),
         Reference::Plt => return (None, PltB22Pcrel),
         Reference::TlsPlt => return (None, GdPltB22Pcrel),
+        Reference::TlsFarPlt => (GdPltB32PcrelX, GdPltB22PcrelX),
         Reference::Far => (B32PcrelX, B22PcrelX),
         Reference::Got => (Got32X, Got11X),
         Reference::TlsGot => (GdGot32X, GdGot16X),

@@ -229,7 +229,7 @@ impl Builder<'_> {
             }
             _ if last.op == Op::Return => Inst::new(Op::Jumpr, &[Reg::LR], &[]),
             Some((_, reference)) => {
-                Inst::new(Op::Jump, &[], &[if reference == Reference::Far { i32::MIN } else { 0 }])
+                Inst::new(Op::Jump, &[], &[if reference.is_far() { i32::MIN } else { 0 }])
             }
             None => Inst::new(Op::Jumpr, &[abi::TAIL_CALL_TARGET], &[]),
         };

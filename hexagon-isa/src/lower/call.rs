@@ -119,12 +119,14 @@ impl Lowering<'_> {
     fn push_transfer(&mut self, target: Target, mut call: Call) {
         let inst = match target {
             Ok(callee) => {
-                if matches!(callee.1, Reference::Plt | Reference::TlsPlt) {
-                    call.clobbers |= abi::PLT_CLOBBERS;
-                }
+                call.clobbers |= match callee.1 {
+                    Reference::Direct if self.backend.flags().is_pic() => abi::THUNK_CLOBBERS,
+                    Reference::Direct | Reference::Far => RegSet::EMPTY,
+                    _ => abi::PLT_CLOBBERS,
+                };
                 call.callee = Some(callee);
                 // The immediate only says whether the call needs an extender.
-                Inst::new(Op::Call, &[], &[if callee.1 == Reference::Far { i32::MIN } else { 0 }])
+                Inst::new(Op::Call, &[], &[if callee.1.is_far() { i32::MIN } else { 0 }])
             }
             Err(address) => Inst::new(Op::Callr, &[address], &[]),
         };
@@ -165,7 +167,9 @@ impl Lowering<'_> {
     }
 
     pub(super) fn call_tls_lookup(&mut self, symbol: Symbol, entry: Reg) -> Reg {
-        self.call_c(Ok((symbol, Reference::TlsPlt)), &[entry])
+        let is_far = self.backend.isa_flags().is_on(Switch::LongCalls);
+        let reference = if is_far { Reference::TlsFarPlt } else { Reference::TlsPlt };
+        self.call_c(Ok((symbol, reference)), &[entry])
     }
 
     /// Copies a struct argument, whose alignment is not known, to the outgoing arguments.

@@ -32,8 +32,16 @@ pub(crate) enum Reference {
     Got,
     TlsGot,
     TlsPlt,
+    TlsFarPlt,
     TlsInitialExec,
     TlsLocalExec,
+}
+
+impl Reference {
+    /// Whether a branch that refers this way has an extender.
+    pub fn is_far(self) -> bool {
+        matches!(self, Reference::Far | Reference::TlsFarPlt)
+    }
 }
 
 /// What an instruction refers to besides registers. The address of a block, symbol or table is
@@ -291,7 +299,7 @@ impl Inst {
     pub fn needs_extender(&self) -> bool {
         match self.link {
             Link::Call(_) => !self.row().fits(&self.imms),
-            Link::Symbol(_, reference) if self.kind().is_branch() => reference == Reference::Far,
+            Link::Symbol(_, reference) if self.kind().is_branch() => reference.is_far(),
             Link::Symbol(..) | Link::Table(_) => true,
             Link::None | Link::Block(_) | Link::Loop(_) => {
                 !self.encoded_op().row().fits(&self.imms)
