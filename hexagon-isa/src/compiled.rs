@@ -88,7 +88,7 @@ pub struct StackMapEntry {
 }
 
 /// Packets that came from one source location. Where a packet mixes several, the location of
-/// its call or trapping instruction wins.
+/// its call or trapping instruction wins; with both, the trap has the first word and the call the rest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SourceRange {

@@ -181,8 +181,8 @@ impl RelocKind {
     }
 }
 
-/// These are zero in a duplex, and only there.
-const PARSE_BITS: u32 = 0xc000;
+/// Both are set in the last word of a packet, unless that is a duplex: then both are clear.
+pub(crate) const PARSE_BITS: u32 = 0xc000;
 
 /// An extender reaches only a duplex's upper half, whose extendable forms share this field.
 const DUPLEX_FIELD: u32 = 0x03f0_0000;

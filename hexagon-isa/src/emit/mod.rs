@@ -16,8 +16,10 @@ use crate::{
 };
 use alloc::format;
 use alloc::vec::Vec;
+use core::ops::Range;
 use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::SourceLoc;
 
 /// Where the blocks and hardware loops start.
 pub(crate) struct Labels {
@@ -169,20 +171,23 @@ impl Emitter<'_> {
             });
         }
 
-        let known = packet.items.iter().filter(|item| !item.inst.loc.is_default());
-        let chief = known.min_by_key(|item| {
-            (item.inst.access.trap.is_none(), item.inst.kind() != Kind::Call, item.origin)
-        });
-        match (chief.map(|item| item.inst.loc), self.out.source_ranges.last_mut()) {
-            (Some(location), Some(last))
-                if last.location == location && last.offsets.end == packet.offset =>
-            {
-                last.offsets.end = end;
+        // A fault is looked up by its packet's first word, and a call by the last.
+        let known = || packet.items.iter().filter(|item| !item.inst.loc.is_default());
+        let trap = known().find(|item| item.inst.access.trap.is_some());
+        let call = known().find(|item| item.inst.kind() == Kind::Call);
+        if let Some(first) = trap.or(call).or_else(|| known().min_by_key(|item| item.origin)) {
+            self.locate(packet.offset..packet.offset + 4, first.inst.loc);
+            self.locate(packet.offset + 4..end, call.unwrap_or(first).inst.loc);
+        }
+    }
+
+    fn locate(&mut self, offsets: Range<u32>, location: SourceLoc) {
+        match self.out.source_ranges.last_mut() {
+            Some(last) if last.location == location && last.offsets.end == offsets.start => {
+                last.offsets.end = offsets.end;
             }
-            (Some(location), _) => {
-                self.out.source_ranges.push(SourceRange { offsets: packet.offset..end, location })
-            }
-            (None, _) => {}
+            _ if offsets.is_empty() => {}
+            _ => self.out.source_ranges.push(SourceRange { offsets, location }),
         }
     }
 }

@@ -4,6 +4,7 @@ use super::dwarf::{self, SectionWriter};
 use super::elf::{Elf, check_name};
 use super::link_error;
 use crate::program::Function;
+use crate::reloc::PARSE_BITS;
 use crate::{Error, Linkage};
 use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
@@ -86,6 +87,11 @@ impl LineTable {
     }
 }
 
+fn starts_packet(code: &[u8], offset: u32) -> bool {
+    let before = code.get(..offset as usize).and_then(<[u8]>::last_chunk);
+    before.is_none_or(|&word| matches!(u32::from_le_bytes(word) & PARSE_BITS, 0 | PARSE_BITS))
+}
+
 pub(super) fn add(elf: &mut Elf, table: &LineTable) -> Result<(), Error> {
     let (mut lines, files) = table.line_program()?;
     let mut dwarf = DwarfUnit::new(dwarf::encoding(VERSION));
@@ -117,6 +123,8 @@ pub(super) fn add(elf: &mut Elf, table: &LineTable) -> Result<(), Error> {
                 let row = lines.row();
                 (row.address_offset, row.file) = (offset.into(), files[file]);
                 (row.line, row.column) = (line.into(), column.into());
+                // A debugger must not put a breakpoint inside a packet.
+                row.is_statement = starts_packet(&function.compiled.code, offset);
                 lines.generate_row();
             }
             lines.end_sequence(length);
