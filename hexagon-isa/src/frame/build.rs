@@ -2,7 +2,7 @@
 
 use super::{Frame, LimitStep, shrink_wrap};
 use crate::inst::{Kind, Op, Reg, RegSet};
-use crate::mir::{Access, Area, Block, CallId, Edge, Function, Guard, Inst, Link, Reference};
+use crate::mir::{Access, Area, Block, CallId, Edge, Function, Guard, Inst, Link};
 use crate::pipeline::Env;
 use crate::settings::Switch;
 use crate::{Error, abi};

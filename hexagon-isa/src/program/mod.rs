@@ -50,6 +50,7 @@ pub(crate) struct SymbolEntry {
 /// An index into [`Program::functions`] or [`Program::objects`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Definition {
+    #[cfg_attr(not(feature = "object"), expect(dead_code))]
     Function(usize),
     Object(usize),
 }

@@ -1,4 +1,5 @@
 //! `cranelift_module::Module`, as a front end uses it.
+#![expect(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
 
 use crate::tools::Folder;
 use cranelift_codegen::binemit::Reloc;

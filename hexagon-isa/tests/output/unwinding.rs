@@ -78,8 +78,8 @@ fn check(settings: &[&str]) {
         };
         let (found, depth) =
             unwind(&file, &Stop { pc, registers, stack }, end).unwrap_or_else(|why| fail(why));
-        let expected = (16..28).map(|r| (r, 1000 + r as u32)).chain([(SP, top), (FP, 1030)]);
-        for (register, value) in expected.filter(|&(r, value)| found[r] != value) {
+        let mut expected = (16..28).map(|r| (r, 1000 + r as u32)).chain([(SP, top), (FP, 1030)]);
+        if let Some((register, value)) = expected.find(|&(r, value)| found[r] != value) {
             fail(format!("r{register} is {:#x}, not {value:#x}", found[register]));
         }
         (rest, stops, deepest) = (after, stops + 1, deepest.max(depth));
