@@ -6,9 +6,9 @@
 //! early exits. Linear in the size of the function.
 
 use super::Frame;
-use crate::analysis::{Cfg, PhysicalLiveness};
+use crate::analysis::{Cfg, Loops, PhysicalLiveness};
 use crate::inst::{Kind, Reg, RegSet};
-use crate::mir::{Block, Exit, Function, Inst};
+use crate::mir::{Block, Edge, Exit, Function, Inst};
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntitySet;
@@ -28,26 +28,30 @@ pub(super) fn everywhere(func: &Function) -> Wrapping {
 }
 
 pub(super) fn choose(func: &mut Function, frame: &Frame) -> Wrapping {
-    // Try on the assumption that every sinkable instruction will sink, before changing anything.
-    let cfg = Cfg::new(func);
-    let hopeful = framed_blocks(func, |inst| !is_sinkable(inst) && needs_frame(func, frame, inst));
+    // Try on the assumption that every computation outside a loop will sink, before changing anything.
+    let (cfg, loops) = Loops::find(func);
+    let stays = |block, inst: &Inst| loops.depth(block) > 0 || !is_sinkable(inst);
+    let hopeful =
+        framed_blocks(func, |block, inst| stays(block, inst) && needs_frame(func, frame, inst));
     if !frame.limit.is_empty() || !has_frameless_exit(func, &hopeful) {
         return everywhere(func);
     }
+    let before = (func.blocks.clone(), func.order.clone());
     sink(func, &cfg, frame, &hopeful);
 
     let cfg = Cfg::new(func);
-    let mut framed = framed_blocks(func, |inst| needs_frame(func, frame, inst));
+    let mut framed = framed_blocks(func, |_, inst| needs_frame(func, frame, inst));
     let starts = func.order.iter().copied().filter(|&block| {
         framed.contains(block) && cfg.preds(block).iter().any(|pred| !framed.contains(pred.block))
     });
     let starts: Vec<Block> = starts.collect();
     if starts.len() > MAX_PROLOGUES || !has_frameless_exit(func, &framed) {
+        (func.blocks, func.order) = before;
         return everywhere(func);
     }
     let prologues = starts.into_iter().map(|start| {
         let prologue = func.new_block(func.blocks[start].cold);
-        func.blocks[prologue].jump(crate::mir::Edge::to(start));
+        func.blocks[prologue].jump(Edge::to(start));
         for pred in cfg.preds(start).iter().filter(|pred| !framed.contains(pred.block)) {
             func.blocks[pred.block].edges[pred.edge].target = prologue;
         }
@@ -68,13 +72,13 @@ fn is_sinkable(inst: &Inst) -> bool {
     inst.kind().is_pure() && inst.guard.is_none()
 }
 
-fn framed_blocks(func: &Function, needs_frame: impl Fn(&Inst) -> bool) -> EntitySet<Block> {
+fn framed_blocks(func: &Function, needs_frame: impl Fn(Block, &Inst) -> bool) -> EntitySet<Block> {
     let mut framed = EntitySet::new();
     let needy = func
         .order
         .iter()
         .copied()
-        .filter(|&block| func.blocks[block].insts.iter().any(&needs_frame));
+        .filter(|&block| func.blocks[block].insts.iter().any(|inst| needs_frame(block, inst)));
     let mut work: Vec<Block> = needy.collect();
     while let Some(block) = work.pop() {
         if framed.insert(block) {

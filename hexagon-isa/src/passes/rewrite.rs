@@ -101,10 +101,11 @@ pub(crate) struct Rewriter<'a> {
     aliases: Aliases,
     sites: Vec<Option<(Block, u32)>>,
     loc: SourceLoc,
+    has_discards: bool,
 }
 
 /// Gives `visit` each instruction, with replacements applied. It calls [`Rewriter::keep`] for the
-/// instruction, or puts something else in its place. What that makes dead is left for `dead_code`.
+/// instruction, or puts something else in its place. What that makes dead is mostly left for `dead_code`.
 pub(crate) fn rewrite(func: &mut Function, visit: impl FnMut(&mut Rewriter, Inst)) {
     rewrite_with_exits(func, visit, |_| {});
 }
@@ -123,6 +124,7 @@ pub(crate) fn rewrite_with_exits(
         aliases: Aliases::default(),
         sites,
         loc: SourceLoc::default(),
+        has_discards: false,
     };
     let mut original = Vec::new();
     for position in 0..rewriter.func.order.len() {
@@ -138,6 +140,13 @@ pub(crate) fn rewrite_with_exits(
         }
         rewriter.func.blocks[block].map_exit_uses(|reg| rewriter.aliases.resolve(reg));
         finish(&mut rewriter);
+    }
+    if rewriter.has_discards {
+        rewriter
+            .func
+            .blocks
+            .values_mut()
+            .for_each(|data| data.insts.retain(|inst| inst.op != Op::Nop));
     }
 }
 
@@ -221,6 +230,13 @@ impl Rewriter<'_> {
         if let Some((block, index)) = self.site(reg) {
             self.func.blocks[block].insts[index] = inst;
         }
+    }
+
+    /// Drops the instruction in this block that writes `reg`, whose one user no longer reads it.
+    pub fn discard(&mut self, reg: Reg) {
+        self.change_def(reg, Inst::new(Op::Nop, &[], &[]));
+        self.sites[reg.units()].fill(None);
+        self.has_discards = true;
     }
 
     pub fn is_local(&self, reg: Reg) -> bool {

@@ -6,7 +6,8 @@
 //! one, with moves between. With the copies, `v` has no demands and gets one callee-saved register.
 
 use super::webs::Webs;
-use crate::inst::Class;
+use crate::analysis::{Defs, Uses};
+use crate::inst::{Class, Op};
 use crate::mir::{Exit, Function, Inst, Link};
 use alloc::vec::Vec;
 
@@ -44,5 +45,27 @@ pub(super) fn run(func: &mut Function, webs: &mut Webs) {
             func.calls[id] = call;
         }
         func.blocks[block].insts = insts;
+    }
+}
+
+/// Gives each parameter that is passed a small constant a register of its own for it. A shared
+/// one would have to be copied.
+pub(super) fn unshare_constants(func: &mut Function) {
+    let (defs, uses) = (Defs::new(func), Uses::new(func));
+    for position in 0..func.order.len() {
+        let block = func.order[position];
+        if func.blocks[block].exit != Exit::Jump {
+            continue;
+        }
+        for index in 0..func.blocks[block].edges[0].args.len() {
+            let arg = func.blocks[block].edges[0].args[index];
+            let shared = defs
+                .inst(func, arg)
+                .filter(|def| def.is(Op::Set) && def.words() == 1 && uses.count(arg) > 1);
+            if let Some(value) = shared.map(|def| def.imms[0]) {
+                func.blocks[block].edges[0].args[index] =
+                    func.append(block, Op::Set, &[], &[value]);
+            }
+        }
     }
 }

@@ -27,6 +27,9 @@ use webs::Webs;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     split_critical_edges(func);
+    if env.optimizing() {
+        isolate::unshare_constants(func);
+    }
     let (_, loops) = Loops::find(func);
     // regalloc2 reads loop depth from the order of the blocks.
     func.order = loops.nested_order(func);

@@ -74,7 +74,12 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
             Exit::None => None,
             Exit::Jump | Exit::Invoke => Some(data.edges[0].target),
             Exit::Branch(pred) => {
-                let taken = usize::from(Some(data.edges[0].target) == next);
+                // A jump can follow a conditional jump in its packet, but not a conditional return.
+                let is_last = |edge: usize| {
+                    let target = data.edges[edge].target;
+                    (Some(target) == next, sole_return(func, target).is_some())
+                };
+                let taken = usize::from(is_last(0) > is_last(1));
                 let jump =
                     jump_to(func, data.edges[taken].target, Some(Guard::when(pred, taken == 0)));
                 trace.insts.push(jump.at(data.exit_loc));

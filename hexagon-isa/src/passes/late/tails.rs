@@ -16,18 +16,29 @@ use alloc::vec::Vec;
 const SHORT: usize = 3;
 const SHORT_RETURN: usize = 4;
 const SHORT_IN_LOOP: usize = 6;
+/// Each copy of a jump through a table has an edge to every case.
+const MAX_CASES: usize = 64;
 /// A block that runs less often than this, for one run of the function, is not worth growing.
 const RARE: f32 = 0.1;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     fold_back_edges(func, env);
     simplify_cfg::run(func);
-    if !env.may_grow() {
-        return Ok(());
+    if env.may_grow() {
+        duplicate(func, |exit| !matches!(exit, Exit::Switch(..)));
+        // An interpreter's range check has now been copied into its cases, and its jump can follow.
+        if !func.tables.is_empty() {
+            duplicate(func, |exit| matches!(exit, Exit::Switch(..)));
+        }
     }
+    Ok(())
+}
+
+/// Copies the blocks whose exit is `wanted`.
+fn duplicate(func: &mut Function, wanted: fn(Exit) -> bool) {
     let (cfg, loops) = Loops::find(func);
     let frequencies = Frequencies::new(func, &cfg, &loops);
-    let mut budget = 16 + func.insts().count() / 6;
+    let mut budget = 32 + func.insts().count() / 8;
     let mut edges: Vec<(f32, Block, usize)> = Vec::new();
     for &block in &func.order {
         let data = &func.blocks[block];
@@ -43,6 +54,8 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
         let target = func.blocks[block].edges[edge].target;
         let (exit, tail) = (func.blocks[block].exit, &func.blocks[target]);
         let most = match tail.exit {
+            _ if !wanted(tail.exit) => continue,
+            Exit::Switch(..) if tail.edges.len() <= MAX_CASES => SHORT,
             Exit::None => SHORT_RETURN,
             Exit::Jump | Exit::Branch(_) if loops.depth(target) > 0 => SHORT_IN_LOOP,
             Exit::Jump | Exit::Branch(_) => SHORT,
@@ -54,7 +67,7 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
             tail.insts.iter().all(|inst| !matches!(inst.kind(), Kind::Call | Kind::Loop));
         // A branch has no packet of its own to fill, but a return of its own may need no frame.
         let gains = exit == Exit::Jump && !func.blocks[block].insts.is_empty() && !is_header
-            || tail.exit == Exit::None;
+            || matches!(tail.exit, Exit::None | Exit::Switch(..));
         if gains && is_plain && tail.insts.len() <= most && tail.insts.len() < budget {
             budget -= tail.insts.len() + 1;
             let copy = func.new_block(false);
@@ -66,7 +79,6 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     if changed {
         simplify_cfg::run(func);
     }
-    Ok(())
 }
 
 /// Moves the allocator's transfers from the back edge of a hardware loop to before its end, where

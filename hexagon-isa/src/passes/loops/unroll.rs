@@ -7,19 +7,23 @@
 use super::single_block::{SingleBlock, advance, close};
 use super::{canonical_loops, remark};
 use crate::analysis::{Cfg, Defs};
-use crate::mir::{Edge, Exit, Function};
+use crate::inst::Op;
+use crate::mir::{Edge, Exit, Function, HardwareLoop, Link};
 use crate::passes::rewrite::Renaming;
-use crate::passes::ssa::{dead_code, simplify_cfg};
+use crate::passes::ssa::{dead_code, peephole, simplify_cfg};
 use crate::pipeline::Env;
+use crate::settings::Switch;
 use alloc::vec::Vec;
 
 /// The most instructions in all the copies, counters and addresses included.
 const MAX_SIZE: u64 = 160;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) {
-    if !env.may_grow() || func.hardware_loops == 0 {
+    if !env.may_grow() || !func.insts().any(|inst| inst.op == Op::Loop0Imm) {
         return;
     }
+    // The counters of these loops may have died.
+    dead_code::run(func);
     let (_, loops) = canonical_loops(func);
     let defs = Defs::new(func);
     let chosen =
@@ -55,7 +59,9 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) {
     }
     Cfg::new(func);
     simplify_cfg::run(func);
-    dead_code::run(func);
+    if env.is_on(Switch::Peephole) {
+        peephole::run(func);
+    }
     demote(func);
 }
 
@@ -65,16 +71,12 @@ fn demote(func: &mut Function) {
     for this in loops.all.iter().filter(|this| this.height == 0) {
         let Some((preheader, latch)) = this.simple() else { continue };
         let Exit::EndLoop(old) = func.blocks[latch.block].exit else { continue };
-        let new = crate::mir::HardwareLoop { level: 0, ..old };
-        let link = crate::mir::Link::Loop;
+        let new = HardwareLoop { level: 0, ..old };
+        let link = Link::Loop;
         if let Some(set_up) =
             func.blocks[preheader].insts.iter_mut().find(|inst| inst.link == link(old))
         {
-            set_up.op = if set_up.uses().is_empty() {
-                crate::inst::Op::Loop0Imm
-            } else {
-                crate::inst::Op::Loop0
-            };
+            set_up.op = if set_up.uses().is_empty() { Op::Loop0Imm } else { Op::Loop0 };
             set_up.link = link(new);
             func.blocks[latch.block].exit = Exit::EndLoop(new);
         }

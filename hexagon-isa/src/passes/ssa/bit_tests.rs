@@ -10,8 +10,9 @@ use crate::passes::rewrite::{Rewriter, rewrite};
 
 pub(crate) fn run(func: &mut Function) {
     rewrite(func, |rewriter, inst| {
-        let test = as_bit_test(rewriter, &inst).unwrap_or(inst);
-        rewriter.replace(&inst, test);
+        let Some(test) = as_bit_test(rewriter, &inst) else { return rewriter.keep(inst) };
+        rewriter.discard(inst.uses()[0]);
+        rewriter.keep(test);
     });
 }
 

@@ -35,7 +35,6 @@ pub(crate) fn run(func: &mut Function) {
         return;
     }
     walk(func, |rewriter, inst, dies| skip_when_idle(rewriter, inst, dies));
-    super::dead_code::run(func);
     walk(func, |rewriter, inst, dies| expand(rewriter, inst, dies));
 }
 
@@ -108,7 +107,10 @@ fn expand(rewriter: &mut Rewriter, mux: &Inst, dies: impl Fn(Reg) -> bool) -> Op
         (_, Arm::Reg(_)) => return None,
         (_, Arm::Number(number)) => rewriter.compute(Op::Set, &[], &[number]),
     };
-    rewriter.replace(mux, second.at(mux.loc));
+    if let (Some(_), Arm::Reg(absorbed)) = (producers[side], arms[side]) {
+        rewriter.discard(absorbed);
+    }
+    rewriter.keep(second.at(mux.loc));
     Some(())
 }
 
@@ -131,8 +133,10 @@ fn skip_when_idle(rewriter: &mut Rewriter, inst: &Inst, dies: impl Fn(Reg) -> bo
         let guarded = plain
             .guarded(Guard::when(pred, active == 0))
             .filter(|guarded| dies(kept) && guarded.words() == 1)?;
-        Some(Inst { otherwise: kept, ..guarded })
-    })?;
-    rewriter.replace(inst, guarded);
+        Some((Inst { otherwise: kept, ..guarded }, inst.uses()[index]))
+    });
+    let (guarded, mux) = guarded?;
+    rewriter.discard(mux);
+    rewriter.keep(guarded);
     Some(())
 }

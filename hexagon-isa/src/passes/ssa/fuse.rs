@@ -45,6 +45,7 @@ pub(crate) fn run(func: &mut Function) {
         load.upper = load.upper + 1
             - u32::from(needs_upper_slot(&inner))
             - u32::from(needs_upper_slot(&outer));
+        rewriter.discard(inner.def());
         rewriter.keep(joined);
     });
 }

@@ -7,7 +7,8 @@
 //! copy at its own place, so the fast path has no join but its end. Stretches have a bounded length.
 //!
 //! An access that can trap is likely to be aligned: WebAssembly never says so. One that cannot is
-//! likely to be misaligned on purpose, unless it is of a pair, which C often has on a word boundary.
+//! likely to be misaligned on purpose, unless it is of a pair, which C often has on a word boundary,
+//! or stores a word, as the copy of a small struct does.
 
 use crate::Error;
 use crate::analysis::{Cfg, Defs, Uses};
@@ -27,6 +28,7 @@ fn wanted(inst: &Inst) -> Option<i32> {
         _ if !inst.access.unaligned => None,
         (8, Some(_)) if inst.kind() == Kind::Store => Some(8),
         (8, _) => Some(4),
+        (4, _) if inst.kind() == Kind::Store => Some(4),
         (bytes, trap) => trap.map(|_| bytes.into()),
     };
     alignment.filter(|&alignment| alignment > inst.access.known_alignment.into())

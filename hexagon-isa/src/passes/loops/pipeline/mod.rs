@@ -122,7 +122,9 @@ fn best_plan(
     let trips = this.known_trips().map_or(USUAL_TRIPS, |trips| trips as f32);
     let once = Body::new(func, source, 1);
     let (packets, cycles) = estimator.packets_and_cycles(func, &source.insts_without_steps());
-    let packets = packets.max(search::slot_bound(&once));
+    // The moves that the allocator will add come last, and mostly take a packet of their own.
+    let has_moves = once.nodes.iter().any(|node| node.inst.copied().is_some());
+    let packets = (packets + usize::from(has_moves)).max(search::slot_bound(&once));
     let plain = (packets + cycles.max(packets).max(graph::recurrence_bound(&once, streams))) as f32;
 
     let mut budget = Budget::default();
