@@ -19,6 +19,9 @@ pub fn config(memory_reservation: u64) -> Result<Config> {
     config.target("hexagon-unknown-linux-musl")?;
     // The base and the bound of a memory that never moves stay in registers.
     config.memory_may_move(false).memory_reservation(memory_reservation);
+    // Accesses share a bounds check if the guard covers their offsets, and the offset of an access
+    // to a static array is its address.
+    config.memory_guard_size(memory_reservation / 64);
     config.gc_heap_reservation(GC_HEAP_RESERVATION);
     Ok(config)
 }
