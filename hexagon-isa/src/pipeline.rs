@@ -78,6 +78,7 @@ const SSA_PASSES: &[Pass] = &[
     ("rotate", Optimizing, Full(loops::rotate::run)),
     ("peephole", On(Switch::Peephole), Plain(ssa::peephole::run)),
     ("split-branches", On(Switch::CfgOptimizer), Plain(ssa::split_branches::run)),
+    ("hoist-masks", On(Switch::Hoisting), OnLoops(loops::masks::run)),
     ("hardware-loops", On(Switch::HardwareLoops), OnLoops(loops::hardware::run)),
     ("unroll", On(Switch::Unrolling), OnLoops(loops::unroll::run)),
     ("common-gep", On(Switch::CommonGep), Plain(ssa::common_gep::run)),

@@ -3,6 +3,7 @@
 pub(crate) mod hardware;
 pub(crate) mod hoist;
 mod induction;
+pub(crate) mod masks;
 pub(crate) mod pipeline;
 pub(crate) mod reassociate;
 pub(crate) mod rotate;

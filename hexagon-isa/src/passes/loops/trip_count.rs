@@ -164,11 +164,14 @@ impl Counter {
             Relation::Differs => {
                 // Every term a multiple of a power of two, as when a pointer runs to the end of an array.
                 let divides = |times: i32| (times as u32).is_multiple_of(stride);
+                let is_masked = |reg| {
+                    let def = context.defs.inst(func, reg);
+                    def.is_some_and(|def| def.is(Op::AndImm) && divides(def.imms[0]))
+                };
                 let is_multiple = divides(distance.constant)
-                    && distance
-                        .terms
-                        .iter()
-                        .all(|term| stride.is_power_of_two() && divides(term.1));
+                    && distance.terms.iter().all(|&(reg, times)| {
+                        stride.is_power_of_two() && (divides(times) || is_masked(reg))
+                    });
                 let distance = distance.as_number().map_or_else(|| self.distance(), Linear::number);
                 is_multiple
                     .then(|| quotient(func, out, &distance, stride).plus(&Linear::number(1), 1))?

@@ -2,7 +2,8 @@
 //!
 //! Known bits say when a value is already extended: a `sext` argument, a load, a saturation, a
 //! block parameter that only ever gets such values. A shift pair counts as an extension. An
-//! extension of a load that has no other use becomes part of the load. Linear.
+//! extension of a load that has no other use becomes part of the load. A bounds check on an index
+//! with too few bits to fail it goes too. Linear.
 
 use super::field::Field;
 use crate::analysis::{Cfg, KnownBits};
@@ -13,6 +14,9 @@ use crate::passes::rewrite::{Rewriter, rewrite};
 pub(crate) fn run(func: &mut Function) {
     let mut known = KnownBits::new(func, &Cfg::in_order(func));
     rewrite(func, |rewriter, mut inst| {
+        if is_idle_trap(rewriter, &known, &inst) {
+            return;
+        }
         if let Some(field) = extension(rewriter, &inst) {
             let unused = 32 - field.width as u32;
             let bits = known.of(field.source);
@@ -58,6 +62,14 @@ pub(crate) fn run(func: &mut Function) {
             _ => rewriter.keep(inst),
         }
     });
+}
+
+/// Whether `inst` traps if a value exceeds a bound that it has too few bits to exceed.
+fn is_idle_trap(rewriter: &Rewriter, known: &KnownBits, inst: &Inst) -> bool {
+    let guard = inst.guard.filter(|guard| !guard.negated && inst.regs[0] == Reg::SCRATCH);
+    guard.and_then(|guard| rewriter.def(guard.pred)).is_some_and(|test| {
+        test.is(Op::CmpGtuImm) && known.of(test.uses()[0]).possible() <= test.imms[0] as u32
+    })
 }
 
 /// The low bits that `inst` extends, if that is all it does.

@@ -1,0 +1,31 @@
+//! Moves invariant masks out of loops, before the passes that look for counters.
+//!
+//!     top: m = and(n,#-4); ...; if i != m goto top    =>    m = and(n,#-4); top: ...
+//!
+//! Cranelift's e-graph remakes `x & constant` in each block that uses it. Inside a loop that hides
+//! a fixed bound or base, which is all that keeps many loops from being counted or versioned. The
+//! result usually takes over the register of its operand. Linear in the depth times the size.
+
+use super::canonical_loops;
+use crate::analysis::Defs;
+use crate::inst::Op;
+use crate::mir::{Function, Inst};
+use crate::pipeline::Env;
+
+pub(crate) fn run(func: &mut Function, _: &mut Env) {
+    let (_, loops) = canonical_loops(func);
+    let defs = Defs::new(func);
+    // Inner loops come first, so a mask goes on outwards from each preheader.
+    for (index, this) in loops.all.iter().enumerate() {
+        let Some(preheader) = this.preheader else { continue };
+        let is_outside = |reg| defs.block(reg).is_some_and(|home| !loops.contains(index, home));
+        let is_invariant = |inst: &mut Inst| {
+            inst.is(Op::AndImm) && inst.def().is_virtual() && is_outside(inst.uses()[0])
+        };
+        for &block in &this.blocks {
+            let mut insts = core::mem::take(&mut func.blocks[block].insts);
+            func.blocks[preheader].insts.extend(insts.extract_if(.., is_invariant));
+            func.blocks[block].insts = insts;
+        }
+    }
+}
