@@ -114,6 +114,10 @@ impl Emitter<'_> {
             let word = &mut words[index];
             // Padding goes after the words that need an upper slot, and before the others.
             if word.op.row().slots & 0b0011 != 0 {
+                // It then lies between a new value and its producer, and counts in the distance.
+                if word.distance > 0 {
+                    word.distance += nops as u8;
+                }
                 bits.extend((0..core::mem::take(&mut nops)).map(|_| Op::Nop.row().bits));
             }
             self.resolve(word, &packet.items[index].inst, packet.offset, 4 * bits.len() as u32);
