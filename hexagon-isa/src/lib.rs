@@ -99,3 +99,7 @@ pub use routines::Routine;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

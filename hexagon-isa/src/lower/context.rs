@@ -312,6 +312,10 @@ impl Context for Lowering<'_> {
         (value.count_ones() == 1).then(|| value.trailing_zeros() as i32)
     }
 
+    fn ones(&mut self, width: i32) -> i32 {
+        !(-1 << width)
+    }
+
     fn low_mask(&mut self, value: i64) -> Option<i32> {
         (value & value.wrapping_add(1) == 0).then(|| value.count_ones() as i32)
     }

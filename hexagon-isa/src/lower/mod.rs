@@ -24,6 +24,9 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self, InstructionData, Opcode, SourceLoc, Type, Value};
 use cranelift_codegen::traversals::Dfs;
 
+/// The code between two calls: a block, and how many calls have been lowered.
+type Stretch = (Block, u32);
+
 struct Lowering<'a> {
     backend: &'a Backend,
     clif: &'a ir::Function,
@@ -40,7 +43,7 @@ struct Lowering<'a> {
     symbols: FxHashMap<RelocTarget, Symbol>,
     pool_offsets: FxHashMap<ir::Constant, i32>,
     /// Each value's register, and for a remade value the stretch of code that it is good in.
-    values: SecondaryMap<Value, Option<(Reg, Option<(Block, u32)>)>>,
+    values: SecondaryMap<Value, Option<(Reg, Option<Stretch>)>>,
     calls_so_far: u32,
     result_pointer: Reg,
     return_address: Reg,

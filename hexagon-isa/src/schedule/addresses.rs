@@ -52,12 +52,10 @@ impl Addresses {
             Some(AddressMode::Absolute) => (none, none, 0, inst.imms[0]),
             Some(AddressMode::Indexed) => (value(0), value(1), inst.imms[0], 0),
             Some(AddressMode::Scaled) => (none, value(0), inst.imms[0], inst.imms[1]),
-            _ => (
-                value(0.min(inst.uses().len().checked_sub(1)?)),
-                none,
-                0,
-                inst.linked(Link::None).base_and_offset()?.1,
-            ),
+            _ => {
+                let (base, offset) = inst.linked(Link::None).base_and_offset()?;
+                (self.value(base), none, 0, offset)
+            }
         };
         Some(Span {
             start: (base.0, index.0, shift, inst.link),

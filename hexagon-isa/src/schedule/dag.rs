@@ -110,6 +110,12 @@ pub(super) struct Exits<'a> {
     pub live: &'a [RegSet],
     /// Whether instructions may cross branches.
     pub speculate: bool,
+    /// Whether they may take a branch's guard to do so.
+    pub predicate: bool,
+}
+
+impl Exits<'_> {
+    pub const NONE: Self = Exits { live: &[], speculate: false, predicate: false };
 }
 
 impl Dag {
@@ -323,7 +329,8 @@ impl Dag {
             }
             return self.transfers.push(node as u32);
         }
-        let mut may_guard = exits.speculate && inst.defs().first() != Some(&Reg::SP);
+        let mut may_guard =
+            exits.speculate && exits.predicate && inst.defs().first() != Some(&Reg::SP);
         for index in (0..self.transfers.len()).rev() {
             let branch = self.transfers[index];
             let blocker = &insts[branch as usize];

@@ -48,7 +48,7 @@ impl Policy for () {}
 
 impl Estimator {
     pub fn packets_and_cycles(&mut self, func: &Function, insts: &[Inst]) -> (usize, usize) {
-        self.0.dag.build(func, insts, &Exits { live: &[], speculate: false }, |_| None);
+        self.0.dag.build(func, insts, &Exits::NONE, |_| None);
         let mut packets = 0;
         self.0.run(func, insts, &mut (), |_| packets += 1);
         (packets, self.0.cycle as usize)
@@ -174,12 +174,7 @@ impl Early {
             }
             let overwrites =
                 |inst: &Inst| inst.defs().iter().find_map(|def| replaces.get(def)).copied();
-            self.scheduler.dag.build(
-                func,
-                stretch,
-                &Exits { live: &[], speculate: false },
-                overwrites,
-            );
+            self.scheduler.dag.build(func, stretch, &Exits::NONE, overwrites);
             let mut policy = Pressure {
                 func,
                 insts: stretch,

@@ -235,7 +235,11 @@ impl Trace {
         scheduler.dag.build(
             func,
             insts,
-            &Exits { live: &self.live[range.clone()], speculate },
+            &Exits {
+                live: &self.live[range.clone()],
+                speculate,
+                predicate: env.is_on(Switch::IfConversion),
+            },
             |_| None,
         );
         let mut policy = Late {

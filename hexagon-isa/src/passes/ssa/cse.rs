@@ -13,6 +13,8 @@ use cranelift_codegen::FxHashMap;
 const PREDICATE_REACH: u32 = 12;
 const CONSTANT_REACH: u32 = 64;
 
+type Computation = (Op, [Reg; 3], [i32; 2], Link);
+
 /// Whether it can be made anywhere in one instruction, from no virtual register.
 pub(crate) fn is_constant(inst: &Inst) -> bool {
     inst.is_movable() && inst.kind().is_pure() && !inst.uses().iter().any(|reg| reg.is_virtual())
@@ -20,8 +22,7 @@ pub(crate) fn is_constant(inst: &Inst) -> bool {
 
 pub(crate) fn run(func: &mut Function) {
     let dominators = Dominators::new(func, &Cfg::in_order(func));
-    let mut seen: FxHashMap<(Op, [Reg; 3], [i32; 2], Link), (Reg, Block, u32)> =
-        FxHashMap::default();
+    let mut seen: FxHashMap<Computation, (Reg, Block, u32)> = FxHashMap::default();
     let (mut clock, mut last_call) = (0, 0);
     rewrite(func, |rewriter, inst| {
         clock += 1;
