@@ -14,4 +14,4 @@ pub(crate) use frequency::Frequencies;
 pub(crate) use known_bits::{Bits, KnownBits};
 pub(crate) use linear::Linear;
 pub(crate) use liveness::{Liveness, PhysicalLiveness};
-pub(crate) use loops::Loops;
+pub(crate) use loops::{Loop, Loops};

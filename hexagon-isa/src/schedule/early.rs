@@ -16,6 +16,8 @@ use cranelift_codegen::FxHashMap;
 
 /// A shorter stretch has too little to reorder.
 const MIN_LENGTH: usize = 5;
+/// Outside loops, the packetizer does as well by itself with a block shorter than this.
+const MIN_STRAIGHT: usize = 12;
 /// The words to keep live at most: in a loop nearly all, and elsewhere those that need no saving.
 const LOOP_WORDS: i32 = 25;
 const STRAIGHT_WORDS: i32 = 15;
@@ -29,7 +31,7 @@ pub(crate) fn run(func: &mut Function) {
         let data = &func.blocks[block];
         if !data.pipelined
             && !data.cold
-            && (data.insts.len() >= MIN_LENGTH || loops.depth(block) > 0)
+            && (data.insts.len() >= MIN_STRAIGHT || loops.depth(block) > 0)
         {
             state.block(
                 func,

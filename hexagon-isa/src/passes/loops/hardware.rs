@@ -10,7 +10,7 @@
 use super::induction::Induction;
 use super::trip_count::{Context, Count, Counter};
 use super::{block_before, canonical_loops, remark, with_calls};
-use crate::analysis::{Defs, Dominators, Linear, Loops};
+use crate::analysis::{Defs, Dominators, Linear, Loop, Loops};
 use crate::inst::{Op, Reg};
 use crate::mir::{Block, Edge, Exit, Function, HardwareLoop, Inst, Link};
 use crate::pipeline::Env;
@@ -87,6 +87,13 @@ fn convert(
         }
     }
     let (block, stays_if, counter) = found?;
+    if this.parent.is_some_and(|parent| {
+        counter.tops_up(func, context.defs, |reg| {
+            is_left_over(func, context.defs, &loops.all[parent], reg)
+        })
+    }) {
+        return Err("it seems to run only once or twice");
+    }
 
     let mut insts = core::mem::take(&mut induction.setup);
     let (home, count) = match counter.exact(func, context, preheader, &mut insts) {
@@ -119,6 +126,15 @@ fn convert(
         func.blocks[end].branch(unfinished, Edge { target: home, args }, leave);
     }
     Ok(())
+}
+
+/// Whether `reg` is carried round `outer`, and is not simply one of its counters.
+fn is_left_over(func: &Function, defs: &Defs, outer: &Loop, reg: Reg) -> bool {
+    let index = func.blocks[outer.header].params.iter().position(|&param| param == reg);
+    let next = index
+        .zip(outer.simple())
+        .map(|(index, (_, latch))| func.blocks[latch.block].edges[latch.edge].args[index]);
+    next.is_some_and(|next| defs.inst(func, next).is_none_or(|step| !step.uses().contains(&reg)))
 }
 
 /// The header's arguments after exactly one iteration. Induction variables are worked out afresh in

@@ -135,6 +135,20 @@ impl Counter {
         }
     }
 
+    /// Whether it takes strides to a constant from a start that `is_left_over` from an outer loop's
+    /// last iteration. That is how a bit buffer is filled and drained, in a step or two.
+    pub fn tops_up(
+        &self,
+        func: &Function,
+        defs: &Defs,
+        is_left_over: impl Fn(Reg) -> bool,
+    ) -> bool {
+        let first = Facts { defs, all: Vec::new() }.expand(func, &self.first);
+        self.step.abs() > 1
+            && self.bound.as_number().is_some()
+            && first.terms.iter().any(|term| is_left_over(term.0))
+    }
+
     /// How far the counter is from its bound, in the direction that it moves.
     fn distance(&self) -> Linear {
         self.bound.clone().plus(&self.first, -1).times(self.step.signum())
@@ -159,7 +173,7 @@ impl Counter {
         let trips = match self.relation {
             Relation::Differs if stride == 1 => {
                 let trips = self.distance().plus(&Linear::number(1), 1);
-                facts.is_nonzero(&facts.expand(func, &trips)).then_some(trips)?
+                facts.is_nonzero(func, &facts.expand(func, &trips)).then_some(trips)?
             }
             Relation::Differs => {
                 // Every term a multiple of a power of two, as when a pointer runs to the end of an array.
@@ -388,10 +402,19 @@ impl<'a> Facts<'a> {
             })
     }
 
-    fn is_nonzero(&self, value: &Linear) -> bool {
+    fn is_nonzero(&self, func: &Function, value: &Linear) -> bool {
+        // A maximum is at least its constant.
+        let floors = value.terms.iter().filter_map(|&(reg, _)| {
+            let max =
+                self.defs.inst(func, reg).filter(|def| def.is(Op::Max) || def.is(Op::Maxu))?;
+            let floor = max.uses().iter().find_map(|&operand| self.defs.constant(func, operand))?;
+            let relation = Relation::Below { signed: max.op == Op::Max, or_equal: true };
+            Some(Fact { left: Linear::number(floor), relation, right: Linear::reg(reg) })
+        });
+        let mut facts = self.all.iter().cloned().chain(floors);
         value.as_number().is_some_and(|number| number != 0)
-            || self.all.iter().any(|fact| {
-                [1, -1].into_iter().any(|sign| rules_out_zero(fact, &value.times(sign)))
+            || facts.any(|fact| {
+                [1, -1].into_iter().any(|sign| rules_out_zero(&fact, &value.times(sign)))
             })
     }
 }

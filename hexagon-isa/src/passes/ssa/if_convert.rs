@@ -18,16 +18,23 @@ const INNER_LOOP_LIMITS: (usize, u8) = (14, 4);
 
 pub(crate) fn run(func: &mut Function) {
     let (cfg, loops) = Loops::find(func);
-    let calls = loops
-        .any_block(|block| func.blocks[block].insts.iter().any(|inst| inst.kind() == Kind::Call));
+    // The loops that could become one block with no call.
+    let can_flatten = loops.all.iter().enumerate().map(|(index, this)| {
+        let blocks = || this.blocks.iter().map(|&block| &func.blocks[block]);
+        let exits = blocks()
+            .flat_map(|data| data.successors())
+            .filter(|&next| !loops.contains(index, next));
+        this.height == 0
+            && exits.count() <= 1
+            && blocks().flat_map(|data| &data.insts).all(|inst| inst.kind() != Kind::Call)
+    });
+    let can_flatten: Vec<bool> = can_flatten.collect();
     let mut preds = SecondaryMap::<Block, usize>::new();
     func.order.iter().for_each(|&block| preds[block] = cfg.preds(block).len());
     let mut changed = false;
     for position in (0..func.order.len()).rev() {
         let block = func.order[position];
-        let is_tight = loops
-            .innermost(block)
-            .is_some_and(|index| loops.all[index].height == 0 && !calls[index]);
+        let is_tight = loops.innermost(block).is_some_and(|index| can_flatten[index]);
         changed |=
             convert(func, &mut preds, block, if is_tight { INNER_LOOP_LIMITS } else { LIMITS })
                 .is_some();
