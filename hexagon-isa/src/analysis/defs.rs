@@ -47,7 +47,7 @@ impl Defs {
     /// The instruction whose first result is exactly `reg`.
     pub fn inst<'a>(&self, func: &'a Function, reg: Reg) -> Option<&'a Inst> {
         let (block, index) = self.site(reg)?;
-        Some(&func.blocks[block].insts[index]).filter(|inst| inst.defs().first() == Some(&reg))
+        func.blocks[block].insts.get(index).filter(|inst| inst.defs().first() == Some(&reg))
     }
 
     pub fn constant(&self, func: &Function, reg: Reg) -> Option<i32> {

@@ -37,6 +37,8 @@ impl Loop {
 pub(crate) struct Loops {
     /// Inner loops come before the loops round them.
     pub all: Vec<Loop>,
+    /// Some cycle has several entries, so a block may run twice in one iteration of its loop.
+    pub has_irregular_cycles: bool,
     innermost: Vec<Option<u32>>,
     /// Each loop and those inside it, as a range of pre-order numbers.
     nest: Vec<(u32, u32)>,
@@ -52,6 +54,9 @@ impl Loops {
             let preds = cfg.preds(header).iter().copied();
             let is_latch = |pred: &Pred| dominators.dominates(header, pred.block);
             let latches: SmallVec<[Pred; 1]> = preds.clone().filter(is_latch).collect();
+            let backward =
+                preds.clone().filter(|pred| cfg.position(pred.block) >= cfg.position(header));
+            loops.has_irregular_cycles |= backward.count() > latches.len();
             if latches.is_empty() {
                 continue;
             }

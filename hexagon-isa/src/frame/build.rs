@@ -37,7 +37,9 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
         });
 
     let builder = Builder { frame, saves, probe };
-    let (starts, framed) = match wraps && (frame.keeps_record || frame.size > 0) {
+    // The probe loop uses p0, which is free only on entry.
+    let (starts, framed) = match wraps && probe.is_none() && (frame.keeps_record || frame.size > 0)
+    {
         true => shrink_wrap::choose(func, frame),
         false => shrink_wrap::everywhere(func),
     };

@@ -74,11 +74,12 @@ fn is_sinkable(inst: &Inst) -> bool {
 
 fn framed_blocks(func: &Function, needs_frame: impl Fn(Block, &Inst) -> bool) -> EntitySet<Block> {
     let mut framed = EntitySet::new();
-    let needy = func
-        .order
-        .iter()
-        .copied()
-        .filter(|&block| func.blocks[block].insts.iter().any(|inst| needs_frame(block, inst)));
+    let needy = func.order.iter().copied().filter(|&block| {
+        // Copies of a table jump share their table, so none can have edges of its own to a prologue.
+        let data = &func.blocks[block];
+        matches!(data.exit, Exit::Switch(..))
+            || data.insts.iter().any(|inst| needs_frame(block, inst))
+    });
     let mut work: Vec<Block> = needy.collect();
     while let Some(block) = work.pop() {
         if framed.insert(block) {

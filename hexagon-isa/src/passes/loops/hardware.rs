@@ -73,9 +73,10 @@ fn convert(
     let mut induction =
         Induction::new(func, context.defs, loops, index).ok_or("it has several entries")?;
     let mut found = Err("no exit is tested in every iteration");
-    for &block in
-        this.blocks.iter().filter(|&&block| context.dominators.dominates(block, latch.block))
-    {
+    for &block in this.blocks.iter().filter(|&&block| {
+        block == latch.block
+            || !loops.has_irregular_cycles && context.dominators.dominates(block, latch.block)
+    }) {
         let stays = |edge: &Edge| loops.contains(index, edge.target);
         if let (Exit::Branch(pred), [yes, no]) =
             (func.blocks[block].exit, &func.blocks[block].edges[..])

@@ -96,7 +96,7 @@ fn convert(
             .map(|block| core::mem::take(&mut func.blocks[block].insts))
             .unwrap_or_default()
         {
-            let inst = if inst.is_movable() {
+            let inst = if is_speculated(&inst) {
                 inst
             } else {
                 predicate(func, head, inst, Guard::when(pred, sense))
@@ -117,9 +117,14 @@ fn convert(
     Some(())
 }
 
+/// Even a load that is safe anywhere is not, since its address may come from a predicated one.
+fn is_speculated(inst: &Inst) -> bool {
+    inst.kind().is_pure() && inst.is_movable()
+}
+
 /// What it adds to the straight-line code; `None` if it cannot be there.
 fn cost(inst: &Inst) -> Option<usize> {
-    if inst.is_movable() {
+    if is_speculated(inst) {
         // A constant mostly becomes the immediate of its mux.
         return Some(usize::from(!inst.is(Op::Set)));
     }
