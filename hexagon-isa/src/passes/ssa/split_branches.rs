@@ -11,6 +11,8 @@ pub(crate) fn run(func: &mut Function) {
     if !func.insts().any(|inst| matches!(inst.op, Op::PAnd | Op::POr | Op::PAndNot | Op::POrNot)) {
         return;
     }
+    // The negations that the peephole has bypassed would count as uses.
+    super::dead_code::run(func);
     let (defs, uses) = (Defs::new(func), Uses::new(func));
     for position in 0..func.order.len() {
         let block = func.order[position];
