@@ -314,6 +314,16 @@ pub(super) fn emit(
     out[out.len() - 1].def()
 }
 
+/// A predicate that holds if all of these do, made three at a time; `None` if there are none.
+pub(super) fn all_of(func: &mut Function, out: &mut Vec<Inst>, mut preds: Vec<Reg>) -> Option<Reg> {
+    while preds.len() > 1 {
+        let operands: Vec<Reg> = preds.drain(..preds.len().min(3)).collect();
+        let op = if operands.len() == 3 { Op::PAndAnd } else { Op::PAnd };
+        preds.insert(0, emit(func, out, op, &operands, &[]));
+    }
+    preds.pop()
+}
+
 /// Unsigned division, by the multiplication of Granlund and Montgomery if no shift will do.
 fn quotient(func: &mut Function, out: &mut Vec<Inst>, dividend: &Linear, divisor: u32) -> Linear {
     if let Some(number) = dividend.as_number() {

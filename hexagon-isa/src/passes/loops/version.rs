@@ -8,7 +8,7 @@
 use super::hardware::{new_loop, set_up};
 use super::induction::{Affine, Induction};
 use super::single_block::{SingleBlock, close};
-use super::trip_count::{emit, upper_bound};
+use super::trip_count::{all_of, emit, upper_bound};
 use super::{canonical_loops, remark};
 use crate::analysis::{Cfg, Defs, Linear};
 use crate::inst::{Op, Reg};
@@ -193,7 +193,7 @@ impl Tests {
             holds.push(emit(func, out, Op::CmpLeu, &ends, &[]));
             holds.push(emit(func, out, Op::CmpLeu, &[ends[1], bound], &[]));
         }
-        holds.into_iter().reduce(|a, b| emit(func, out, Op::PAnd, &[a, b], &[]))
+        all_of(func, out, holds)
     }
 }
 

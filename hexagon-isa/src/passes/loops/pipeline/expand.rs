@@ -11,7 +11,7 @@ use crate::inst::{Class, Op, Reg};
 use crate::mir::{Block, Edge, Exit, Function, Inst, Regs};
 use crate::passes::loops::hardware::{new_loop, set_up};
 use crate::passes::loops::single_block::SingleBlock;
-use crate::passes::loops::trip_count::emit;
+use crate::passes::loops::trip_count::{all_of, emit};
 use crate::passes::rewrite::Renaming;
 use crate::passes::ssa::post_increment::stepping;
 use alloc::vec::Vec;
@@ -112,7 +112,7 @@ fn guard(
     } else if this.known_trips().is_none() {
         holds.push(emit(func, &mut insts, Op::CmpGtuImm, &[trips], &[least - 1]));
     }
-    let all = holds.into_iter().reduce(|a, b| emit(func, &mut insts, Op::PAnd, &[a, b], &[]));
+    let all = all_of(func, &mut insts, holds);
     let slow = Edge { target: plain, args: this.firsts(func).into_iter().chain([trips]).collect() };
     let data = &mut func.blocks[this.preheader];
     data.insts.append(&mut insts);

@@ -29,8 +29,8 @@ use search::{Budget, Schedule};
 
 /// The most instructions in a body; in an unrolled body; and in prologue, kernel and epilogue.
 const MAX_BODY: usize = 96;
-const MAX_UNROLLED: usize = 56;
-const MAX_EXPANDED: usize = 240;
+const MAX_UNROLLED: usize = 64;
+const MAX_EXPANDED: usize = 256;
 const MAX_STAGES: usize = 5;
 /// What a count that is not known is taken to be.
 const USUAL_TRIPS: f32 = 40.0;

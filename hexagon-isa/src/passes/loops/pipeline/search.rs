@@ -13,7 +13,7 @@ use crate::schedule::{Bundle, Placed};
 use alloc::vec;
 use alloc::vec::Vec;
 
-const ATTEMPTS: u32 = 48;
+const ATTEMPTS: u32 = 144;
 /// How many times copies are added to one body, and how many intervals are tried.
 const COPY_ROUNDS: usize = 4;
 const INTERVALS: usize = 4;
@@ -25,7 +25,7 @@ pub(super) struct Budget(usize);
 
 impl Default for Budget {
     fn default() -> Budget {
-        Budget(12_000_000)
+        Budget(24_000_000)
     }
 }
 
@@ -227,7 +227,7 @@ impl Problem<'_> {
             (0..count).map(|node| longest(&|other| paths.between(other, node))).collect();
         let shortest = depths.iter().max().map_or(1, |depth| depth + 1);
         let length =
-            (shortest + self.interval - 1 + seed as i32 / 16 * self.interval) / self.interval;
+            (shortest + self.interval - 1 + seed as i32 / 16 % 3 * self.interval) / self.interval;
         let end = length.min(self.most_stages) * self.interval - 1;
         let mut windows: Vec<(i32, i32)> = (0..count)
             .map(|node| (depths[node], end - longest(&|other| paths.between(node, other))))
