@@ -19,6 +19,11 @@ fn failures(mode: Mode, folder: &str, overrides: &[&str]) -> Vec<String> {
     failures
 }
 
+/// The settings that turn passes off.
+fn switches() -> impl Iterator<Item = &'static str> {
+    Flags::default().iter().filter(|setting| setting.value == "true").map(|setting| setting.name)
+}
+
 fn assert_none(failures: &[String]) {
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
@@ -40,7 +45,30 @@ fn on_v66() {
 
 #[test]
 fn with_each_pass_off() {
-    let passes = Flags::default().iter().filter(|setting| setting.value == "true");
-    let off = passes.map(|pass| format!("{}=false", pass.name));
+    let off = switches().map(|switch| format!("{switch}=false"));
     assert_none(&off.flat_map(|off| failures(Mode::Run, "run", &[&off])).collect::<Vec<_>>());
+}
+
+/// `passes/gen-insert.clif` passes as written, so if it fails without `enable_gen_insert`, what
+/// it checks is that pass's work.
+#[test]
+fn each_pass_has_a_test_that_needs_it() {
+    // A listing does not show duplexes.
+    for switch in switches().filter(|&switch| switch != "enable_duplexes") {
+        let file = format!("passes/{}.clif", switch["enable_".len()..].replace('_', "-"));
+        let failures = failures(Mode::Test, &file, &[&format!("{switch}=false")]);
+        assert!(!failures.is_empty(), "{file} passes without {switch}");
+        assert_none(&self::failures(Mode::Run, &file, &[&format!("{switch}=false")]));
+    }
+}
+
+#[test]
+fn a_duplex_saves_a_word() {
+    let text = "function %f() -> i32 {\nblock0:\nv0 = iconst.i32 5\nreturn v0\n}";
+    let size = |setting| {
+        let function = cranelift_reader::parse_functions(text).unwrap().remove(0);
+        let mut context = cranelift_codegen::Context::for_function(function);
+        hexagon_filetests::backend(&[setting]).unwrap().compile(&mut context).unwrap().code.len()
+    };
+    assert_eq!((size("enable_duplexes"), size("enable_duplexes=false")), (4, 8));
 }

@@ -9,7 +9,11 @@ mod start_up;
 
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Type;
-use hexagon_filetests::{Call, Emulator, Executable, backend, interpret};
+use hexagon_filetests::{Call, Emulator, Executable, Interpreter, backend};
+use std::time::Duration;
+
+/// Enough for the longest function, on a busy machine.
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The low bits of `value`, as a value of type `ty`.
 fn int(value: i64, ty: Type) -> DataValue {
@@ -24,12 +28,18 @@ fn compare_with_interpreter(text: &str, calls: &[Call], levels: &[&str]) {
     let named = |call: &Call| functions.iter().find(|f| f.name.to_string() == call.function());
     let functions_by_call: Vec<_> = calls.iter().map(|call| named(call).unwrap()).collect();
     let expected: Vec<_> = (calls.iter().zip(&functions_by_call))
-        .map(|(call, function)| interpret(std::slice::from_ref(function), call))
+        .map(|(call, function)| {
+            let mut interpreter = Interpreter::new(std::slice::from_ref(function));
+            interpreter.timeout = TIMEOUT;
+            interpreter.call(call)
+        })
         .collect();
+    let mut emulator = Emulator::strict();
+    emulator.timeout = TIMEOUT;
     for level in levels {
         let backend = backend(&[&format!("opt_level={level}")]).unwrap();
         let executable = Executable::compile(&backend, &functions).unwrap();
-        let outcomes = executable.run(calls, &Emulator::strict()).unwrap();
+        let outcomes = executable.run(calls, &emulator).unwrap();
         for (index, (actual, expected)) in outcomes.iter().zip(&expected).enumerate() {
             let (call, function) = (&calls[index], functions_by_call[index]);
             assert!(
