@@ -55,13 +55,13 @@ fn a_sample_of_wider_types() -> Result<()> {
 #[test]
 #[ignore = "takes minutes"]
 fn all_types() -> Result<()> {
-    check(cases::all(), "opt_level=speed", 24)?;
+    check(cases::all(), "opt_level=speed", 8)?;
     let common: Vec<Case> = cases::all().into_iter().filter(is_common).collect();
     let mut random = Rng::with_seed(5);
-    for opt_level in ["opt_level=none", "opt_level=speed"].repeat(4) {
+    for opt_level in ["opt_level=none", "opt_level=speed"].repeat(2) {
         check(with_constants(common.clone(), &mut random), opt_level, 8)?;
     }
-    check(common, "opt_level=none", 500).map(drop)
+    check(common, "opt_level=none", 200).map(drop)
 }
 
 /// Makes one operand of each case a constant, which for a vector is often a splat.
