@@ -21,6 +21,10 @@ pub(super) fn lay_out(
     routine: Option<Routine>,
 ) -> Result<Frame, Error> {
     let mut frame = Frame::new(abi::preserved(clif.signature.call_conv, routine), backend);
+    if routine.is_some() {
+        // The allocator spreads values over all that it is given, and the rest would need saving.
+        frame.allocatable = frame.allocatable - frame.preserved;
+    }
     frame.popped = own.popped;
     let mut outgoing = 0;
     for inst in blocks.iter().flat_map(|&block| clif.layout.block_insts(block)) {

@@ -65,17 +65,6 @@ impl Body {
         }
     }
 
-    fn jump(&self, block: Block, args: &[Val]) {
-        self.at_end(|at| at.ins().jump(block, &block_args(args)));
-    }
-
-    /// Branches to `block` if `condition` holds, and goes on in a new block.
-    fn branch(&self, condition: Val, block: Block, args: &[Val]) {
-        let next = self.new_block();
-        self.at_end(|at| at.ins().brif(condition.value, block, &block_args(args), next, &[]));
-        self.enter(next);
-    }
-
     fn return_(&self, results: &[Val]) {
         self.at_end(|at| at.ins().return_(&values(results)));
     }
@@ -95,11 +84,12 @@ pub(super) fn repeat<'a, const N: usize>(
     step: impl FnOnce([Val<'a>; N]) -> ([Val<'a>; N], Val<'a>),
 ) -> [Val<'a>; N] {
     let body = state[0].body;
-    let top = body.new_block();
-    body.jump(top, &state);
+    let (top, done) = (body.new_block(), body.new_block());
+    body.at_end(|at| at.ins().jump(top, &block_args(&state)));
     body.enter(top);
     let (next, again) = step(state.map(|val| body.param(top, val.ty())));
-    body.branch(again, top, &next);
+    body.at_end(|at| at.ins().brif(again.value, top, &block_args(&next), done, &[]));
+    body.enter(done);
     next
 }
 
@@ -177,6 +167,7 @@ impl<'a> Val<'a> {
     methods!(binary mul_high umulhi, min_signed smin, max_signed smax);
     methods!(binary eq icmp IntCC::Equal, ne icmp IntCC::NotEqual);
     methods!(binary lt icmp IntCC::UnsignedLessThan, gt icmp IntCC::UnsignedGreaterThan);
+    methods!(binary ge icmp IntCC::UnsignedGreaterThanOrEqual);
     methods!(binary lt_signed icmp IntCC::SignedLessThan, gt_signed icmp IntCC::SignedGreaterThan);
     methods!(binary lt_float fcmp FloatCC::LessThan, eq_float fcmp FloatCC::Equal);
     methods!(binary unordered fcmp FloatCC::Unordered);
@@ -197,14 +188,24 @@ impl<'a> Val<'a> {
         self.then(|at| at.ins().bitcast(ty, MemFlagsData::new(), self.value))
     }
 
+    /// The word of a float that holds its sign and exponent.
+    pub fn top_word(self) -> Self {
+        if self.ty() == F32 { self.bitcast() } else { self.bitcast().high() }
+    }
+
+    /// This float with another top word.
+    pub fn with_top_word(self, word: Self) -> Self {
+        if self.ty() == F32 { word } else { word.join(self.bitcast().low()) }.bitcast()
+    }
+
     /// The low half of an integer.
     pub fn low(self) -> Self {
-        self.narrow(self.ty().half_width().expect("routines split no bytes"))
+        self.then(|at| at.ins().isplit(self.value).0)
     }
 
     /// The high half of an integer.
     pub fn high(self) -> Self {
-        (self >> i64::from(self.ty().bits() / 2)).low()
+        self.then(|at| at.ins().isplit(self.value).1)
     }
 
     /// The integer of twice the width, with `self` as its high half.
@@ -218,10 +219,13 @@ impl<'a> Val<'a> {
         self.zext(I64) * other.zext(I64)
     }
 
-    /// `self - word * pair`, modulo 2⁶⁴, in two multiplies.
-    pub fn minus_product(self, word: Self, pair: Self) -> Self {
-        let partial = self - word.mul_wide(pair.low());
-        (partial.high() - word * pair.high()).join(partial.low())
+    /// `self - a * b`, wrapping, where `a` is a word and `b` is of the type of `self`.
+    pub fn minus_product(self, a: Self, b: Self) -> Self {
+        if self.ty() == I32 {
+            return self.row("sub_mpyi", &[a, b], &[I32]);
+        }
+        let partial = self - a.mul_wide(b.low());
+        partial.high().minus_product(a, b.high()).join(partial.low())
     }
 
     /// `self + a * b`, rounded once.
@@ -278,26 +282,16 @@ impl<'a> Val<'a> {
         self.then(|at| at.ins().select(self.value, yes.value, no))
     }
 
-    /// Returns from the routine with what `result` computes, if this condition holds.
+    /// If this condition holds, returns from the routine with what `result` computes out of line.
     pub fn return_with(self, result: impl FnOnce() -> Self) {
-        let (exit, rest) = (self.body.new_block(), self.body.new_block());
-        self.body.at_end(|at| at.ins().brif(self.value, exit, &[], rest, &[]));
-        self.body.enter(exit);
-        self.body.return_(&[result()]);
-        self.body.enter(rest);
-    }
-
-    /// `self` if `valid` holds, and otherwise what `rare` computes out of line. Testing after the
-    /// common case, and not before it, keeps the test off that case's chain of dependences.
-    pub fn or_else(self, valid: Self, rare: impl FnOnce() -> Self) -> Self {
         let body = self.body;
-        let done = body.new_block();
+        let (exit, rest) = (body.new_block(), body.new_block());
+        body.at_end(|at| at.ins().brif(self.value, exit, &[], rest, &[]));
         let was_cold = body.cold.replace(true);
-        body.branch(valid, done, &[self]);
-        body.jump(done, &[rare()]);
+        body.enter(exit);
+        body.return_(&[result()]);
         body.cold.set(was_cold);
-        body.enter(done);
-        body.param(done, self.ty())
+        body.enter(rest);
     }
 }
 

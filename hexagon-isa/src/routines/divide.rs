@@ -24,9 +24,13 @@ impl Part {
     }
 }
 
-/// `start - (n / d) * step`, for words. The right `start` and `step` make this the quotient or the
-/// remainder, of either sign, and it is ready as soon as the unsigned remainder would be.
-fn steps32<'a>(n: Val<'a>, d: Val<'a>, start: Val<'a>, step: Val<'a>) -> Val<'a> {
+/// Finishes a division of which less than twice `d` is left.
+fn last_step<'a>(quotient: Val<'a>, rest: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
+    rest.lt(d).select(part.of(quotient, rest), part.of(quotient + 1, rest - d))
+}
+
+/// Two parts of the quotient of words, and what is left of `n`, which is less than twice `d`.
+fn steps32<'a>(n: Val<'a>, d: Val<'a>) -> [Val<'a>; 3] {
     // With e = 1 - b - d·y, y·(1 + e + e²) is (1 - e³ - b·(1 + e + e²)) / d. Here |e³| < 2^-19.7,
     // and rounding adds under 2^-21.9, so b = 2^-19 leaves both products short by 0 < δ < 2^-18.
     let divisor = d.unsigned_to(F32);
@@ -35,30 +39,32 @@ fn steps32<'a>(n: Val<'a>, d: Val<'a>, start: Val<'a>, step: Val<'a>) -> Val<'a>
     let correction = e.plus_fused(e, e);
     let refined = |rough: Val<'a>| rough.plus_fused(rough, correction).chop_unsigned(I32);
     let first = refined(n.unsigned_to(F32) * y);
-    let reciprocal = refined(y * power_of_two(32));
+    let reciprocal = refined((y.bitcast() + (32 << 23)).bitcast());
 
     // rest < d + 2³²δ, so before it is rounded down, `second` is short of rest / d by less than
     // (rest / d)·δ + rest / 2³² < 2δ + 2³²δ² + d / 2³². That is below 1 for d ≤ 2³¹, and for a
     // greater d the whole quotient is at most 1. Either way, one more subtraction is enough.
-    let rest = n - first * d;
+    let rest = n.minus_product(first, d);
     let second = rest.mul_high(reciprocal);
-    let result = start - first * step - second * step;
-    (rest - second * d).lt(d).select(result, result - step)
+    [first, second, rest.minus_product(second, d)]
 }
 
 pub(super) fn unsigned32<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
-    let start = part.of(n.constant(0), n);
-    n.lt(d).return_with(|| start);
-    steps32(n, d, start, part.of(n.constant(-1), d))
+    n.lt(d).return_with(|| part.of(n.constant(0), n));
+    let [first, second, rest] = steps32(n, d);
+    last_step(first + second, rest, d, part)
 }
 
 pub(super) fn signed32<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
-    let start = part.of(n.constant(0), n);
     let (dividend, divisor) = (n.abs(), d.abs());
+    let start = part.of(n.constant(0), n);
     dividend.lt(divisor).return_with(|| start);
+    // The signed result is built beside the unsigned steps, so that no negation has to follow them.
     let unlike = (n ^ d).lt_signed(0);
     let step = part.of(unlike.select(n.constant(1), -1), unlike.select(d.negated(), d));
-    steps32(dividend, divisor, start, step)
+    let [first, second, rest] = steps32(dividend, divisor);
+    let result = start.minus_product(first, step).minus_product(second, step);
+    rest.lt(divisor).select(result, result - step)
 }
 
 /// A reciprocal that makes `float(n) * reciprocal` short of `n / d` by under 2^-20.4 of it.
@@ -86,7 +92,7 @@ fn reduce<'a>(
         let rest = rest - digit * d;
         ([quotient + digit, rest], rest.gt(below_twice))
     });
-    rest.lt(d).select(part.of(quotient, rest), part.of(quotient + 1, rest - d))
+    last_step(quotient, rest, d, part)
 }
 
 /// Takes a step for every 21 bits of the quotient.

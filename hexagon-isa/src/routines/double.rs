@@ -15,10 +15,11 @@ pub(super) fn significand(x: Val) -> Val {
     (fraction.high() | 1 << 31).join(fraction.low())
 }
 
-/// Whether `x` lies between 2⁻⁴⁸⁰ and 2⁴⁸⁰ in magnitude. A product or quotient of two such
-/// numbers is far from overflow and from underflow.
-fn is_moderate(x: Val) -> Val {
-    ((x.high() << 1) - ((BIAS - 480) << 21)).lt(960 << 21)
+/// Whether the magnitude of `a` or of `b` is outside the moderate range, from 2⁻²⁵⁵ up to 2²⁵⁷. A
+/// quotient or an exact product of moderate numbers can neither overflow nor underflow.
+fn either_is_extreme<'a>(a: Val<'a>, b: Val<'a>) -> Val<'a> {
+    let above_least = |x: Val<'a>| x.high() - (0x300 << 20);
+    ((above_least(a) | above_least(b)) & 0x600 << 20).ne(0)
 }
 
 /// The high word without the fraction. Adding or subtracting two of these also gives the sign.
@@ -45,7 +46,7 @@ fn normalise(x: Val) -> (Val, Val) {
 
 /// Sets the lowest bit of `x` if `lost` is not zero, which is all that rounding needs to know.
 fn sticky<'a>(x: Val<'a>, lost: Val<'a>) -> Val<'a> {
-    x | lost.ne(0).zext(x.ty())
+    lost.eq(0).select(x, x | 1)
 }
 
 /// Shifts right by any amount that is not negative, and keeps a sticky bit.
@@ -132,8 +133,7 @@ fn quotient<'a>(a: Val<'a>, b: Val<'a>) -> Digits<'a> {
 
 pub(super) fn divide<'a>(a: Val<'a>, b: Val<'a>) -> Val<'a> {
     let (a, b) = (a.bitcast(), b.bitcast());
-    let common = quotient(a, b).round(sign_and_exponent(a) - sign_and_exponent(b));
-    common.or_else(is_moderate(a) & is_moderate(b), || {
+    either_is_extreme(a, b).return_with(|| {
         let zero = is_zero(a) | is_infinite_or_nan(b);
         let (is_special, result) = special([a, b], zero, is_infinite_or_nan(a) | is_zero(b));
         is_special.return_with(result);
@@ -144,7 +144,8 @@ pub(super) fn divide<'a>(a: Val<'a>, b: Val<'a>) -> Val<'a> {
         let digits = (high.zext(I64) << 25) + (low - 1).zext(I64);
         let rest = (x << 55) - digits * (significand(y) >> 11);
         round(a ^ b, sticky(digits, rest), x_exponent - y_exponent - 55).bitcast()
-    })
+    });
+    quotient(a, b).round(sign_and_exponent(a) - sign_and_exponent(b))
 }
 
 /// The halves of 2¹²⁴ times the product of the significands, the high one first.
@@ -156,23 +157,54 @@ fn product<'a>(a: Val<'a>, b: Val<'a>) -> (Val<'a>, Val<'a>) {
     ((middle >> 32) + a.high().mul_wide(b.high()), middle.low().join(low.low()))
 }
 
+/// The rounded product of moderate numbers, and exactly what rounding left out.
+fn two_product<'a>(a: Val<'a>, b: Val<'a>) -> (Val<'a>, Val<'a>) {
+    let (high, low) = product(a, b);
+    let rounded = sticky(high, low).unsigned_to(F64);
+    let scale = sign_and_exponent(a) + sign_and_exponent(b) - ((2 * BIAS + 60) << 20);
+    // `low` ends in 20 zeros, and rounding moves `high` by at most 2⁸, so this has 53 bits at most.
+    let error = ((high - rounded.chop_signed()) << 44) + (low >> 20);
+    let scaled = |x: Val<'a>, scale: Val<'a>| x.with_top_word(x.top_word() + scale);
+    let scaled_error = scaled(error.signed_to(F64), scale - (44 << 20));
+    (scaled(rounded, scale), error.ne(0).select(scaled_error, 0.0))
+}
+
+/// The rounded sum of two floats, and exactly what rounding left out.
+fn two_sum<'a>(a: Val<'a>, b: Val<'a>) -> (Val<'a>, Val<'a>) {
+    let sum = a + b;
+    let part_of_b = sum - a;
+    (sum, (a - (sum - part_of_b)) + (b - part_of_b))
+}
+
 pub(super) fn multiply<'a>(a: Val<'a>, b: Val<'a>) -> Val<'a> {
     let (a, b) = (a.bitcast(), b.bitcast());
-    let (high, low) = product(a, b);
-    let rounded = sticky(high, low).unsigned_to(F64).bitcast();
-    let scale = sign_and_exponent(a) + sign_and_exponent(b) - ((2 * BIAS + 60) << 20);
-    let common = (rounded.high() + scale).join(rounded.low()).bitcast();
-    common.or_else(is_moderate(a) & is_moderate(b), || {
+    either_is_extreme(a, b).return_with(|| {
         let (is_special, result) = special_product(a, b);
         is_special.return_with(result);
         let ((x, x_exponent), (y, y_exponent)) = (normalise(a), normalise(b));
         let (high, low) = product(x, y);
         round(a ^ b, sticky(high, low), x_exponent + y_exponent - 60).bitcast()
-    })
+    });
+    two_product(a, b).0
 }
 
 pub(super) fn multiply_add<'a>(a: Val<'a>, b: Val<'a>, addend: Val<'a>) -> Val<'a> {
-    let (a, b, c) = (a.bitcast(), b.bitcast(), addend.bitcast());
+    let (a, b) = (a.bitcast(), b.bitcast());
+    let near_overflow = (addend.top_word() << 1).ge((BIAS + 1000) << 21);
+    (either_is_extreme(a, b) | near_overflow)
+        .return_with(|| multiply_add_in_integers(a, b, addend));
+
+    // Boldo and Melquiond's method: the exact result is a sum of three floats, and adding the two
+    // small ones with a sticky last bit leaves the last addition to round as the whole would.
+    let (product, product_error) = two_product(a, b);
+    let (sum, sum_error) = two_sum(addend, product);
+    let (tail, lost) = two_sum(sum_error, product_error);
+    let odd = (tail.bitcast() + (tail.bitcast() ^ lost.bitcast()).sar(63)) | 1;
+    sum + lost.eq_float(0.0).select(tail, odd.bitcast())
+}
+
+fn multiply_add_in_integers<'a>(a: Val<'a>, b: Val<'a>, addend: Val<'a>) -> Val<'a> {
+    let c = addend.bitcast();
     let (is_special, result) = special_product(a, b);
     is_special.return_with(|| result() + addend);
     is_infinite_or_nan(c).return_with(|| addend + addend);

@@ -38,7 +38,8 @@ macro_rules! routines {
                 match self { $(Self::$name => (&[$($param),*], &[$($result),*]),)* }
             }
 
-            /// It may change this many registers from r0 up, besides r28 and the predicates.
+            /// It may change this many registers from r0 up, besides r28 and the predicates. Too
+            /// few only makes it spill, which `bench/run operations` shows.
             pub(crate) fn registers(self) -> u8 {
                 match self { $(Self::$name => $registers,)* }
             }
@@ -47,7 +48,7 @@ macro_rules! routines {
 }
 
 routines! {
-    Udiv32 "udiv32" (I32, I32) -> (I32), 6, "Unsigned 32-bit quotient.";
+    Udiv32 "udiv32" (I32, I32) -> (I32), 8, "Unsigned 32-bit quotient.";
     Urem32 "urem32" (I32, I32) -> (I32), 6, "Unsigned 32-bit remainder.";
     Sdiv32 "sdiv32" (I32, I32) -> (I32), 8, "Signed 32-bit quotient.";
     Srem32 "srem32" (I32, I32) -> (I32), 8, "Signed 32-bit remainder.";
@@ -57,20 +58,20 @@ routines! {
     Srem64 "srem64" (I64, I64) -> (I64), 16, "Signed 64-bit remainder.";
     Udiv128 "udiv128" (I64, I64, I64, I64) -> (I64, I64), 16, "Unsigned 128-bit quotient.";
     Urem128 "urem128" (I64, I64, I64, I64) -> (I64, I64), 16, "Unsigned 128-bit remainder.";
-    SqrtF32 "sqrt_f32" (F32) -> (F32), 8, "Square root of an `f32`.";
-    CeilF32 "ceil_f32" (F32) -> (F32), 6, "Rounds an `f32` up.";
-    FloorF32 "floor_f32" (F32) -> (F32), 6, "Rounds an `f32` down.";
-    TruncF32 "trunc_f32" (F32) -> (F32), 6, "Rounds an `f32` towards zero.";
+    SqrtF32 "sqrt_f32" (F32) -> (F32), 6, "Square root of an `f32`.";
+    CeilF32 "ceil_f32" (F32) -> (F32), 4, "Rounds an `f32` up.";
+    FloorF32 "floor_f32" (F32) -> (F32), 4, "Rounds an `f32` down.";
+    TruncF32 "trunc_f32" (F32) -> (F32), 4, "Rounds an `f32` towards zero.";
     NearestF32 "nearest_f32" (F32) -> (F32), 6, "Rounds an `f32` to nearest, ties to even.";
-    FmaF32 "fma_f32" (F32, F32, F32) -> (F32), 6, "Fused multiply-add, for the libcall.";
+    FmaF32 "fma_f32" (F32, F32, F32) -> (F32), 4, "Fused multiply-add, for the libcall.";
     MulF64 "mul_f64" (F64, F64) -> (F64), 16, "Product of `f64`s, for v66.";
     DivF64 "div_f64" (F64, F64) -> (F64), 16, "Quotient of `f64`s.";
     SqrtF64 "sqrt_f64" (F64) -> (F64), 16, "Square root of an `f64`.";
     FmaF64 "fma_f64" (F64, F64, F64) -> (F64), 16, "Fused multiply-add of `f64`s.";
-    CeilF64 "ceil_f64" (F64) -> (F64), 10, "Rounds an `f64` up.";
-    FloorF64 "floor_f64" (F64) -> (F64), 10, "Rounds an `f64` down.";
-    TruncF64 "trunc_f64" (F64) -> (F64), 10, "Rounds an `f64` towards zero.";
-    NearestF64 "nearest_f64" (F64) -> (F64), 10, "Rounds an `f64` to nearest, ties to even.";
+    CeilF64 "ceil_f64" (F64) -> (F64), 8, "Rounds an `f64` up.";
+    FloorF64 "floor_f64" (F64) -> (F64), 8, "Rounds an `f64` down.";
+    TruncF64 "trunc_f64" (F64) -> (F64), 6, "Rounds an `f64` towards zero.";
+    NearestF64 "nearest_f64" (F64) -> (F64), 8, "Rounds an `f64` to nearest, ties to even.";
     F16ToF32 "f16_to_f32" (I32) -> (F32), 6, "Widens the `f16` in the low half of a word.";
     F64ToF16 "f64_to_f16" (F64) -> (I32), 10, "Rounds an `f64` to the bits of an `f16`.";
 }

@@ -3,17 +3,18 @@
 use super::builder::{Val, power_of_two};
 use cranelift_codegen::ir::types::F32;
 
-/// The magnitude from which every float of `x`'s type is whole.
-fn least_without_fraction(x: Val) -> f64 {
-    power_of_two(if x.ty() == F32 { 23 } else { 52 })
-}
-
-/// Completes a rounding of `x`, from a value that is right for small numbers but for a missing sign.
-fn finish<'a>(x: Val<'a>, rounded: Val<'a>) -> Val<'a> {
-    let sign = x.bitcast() & 1 << (x.ty().bits() - 1);
-    let small = x.fabs().lt_float(least_without_fraction(x));
+/// Rounds `x` by `method`, which need only take numbers small enough to have a fraction, and may
+/// lose their sign. It is told the magnitude from which every float is whole.
+fn rounded<'a>(x: Val<'a>, method: impl FnOnce(f64) -> Val<'a>) -> Val<'a> {
+    let (limit, limit_word) = if x.ty() == F32 {
+        (power_of_two(23), (127 + 23) << 23)
+    } else {
+        (power_of_two(52), (1023 + 52) << 20)
+    };
     // Adding zero makes a NaN quiet.
-    small.select((rounded.bitcast() | sign).bitcast(), x + 0.0)
+    x.fabs().top_word().ge(limit_word).return_with(|| x + 0.0);
+    let whole = method(limit);
+    whole.with_top_word(whole.top_word() | x.top_word() & 1 << 31)
 }
 
 fn chop(x: Val) -> Val {
@@ -21,23 +22,26 @@ fn chop(x: Val) -> Val {
 }
 
 pub(super) fn trunc(x: Val) -> Val {
-    finish(x, chop(x))
+    rounded(x, |_| chop(x))
 }
 
 pub(super) fn floor(x: Val) -> Val {
-    let whole = chop(x);
-    finish(x, x.lt_float(whole).select(whole - 1.0, whole))
+    rounded(x, |_| {
+        let whole = chop(x);
+        x.lt_float(whole).select(whole - 1.0, whole)
+    })
 }
 
 pub(super) fn ceil(x: Val) -> Val {
-    let whole = chop(x);
-    finish(x, whole.lt_float(x).select(whole + 1.0, whole))
+    rounded(x, |_| {
+        let whole = chop(x);
+        whole.lt_float(x).select(whole + 1.0, whole)
+    })
 }
 
 pub(super) fn nearest(x: Val) -> Val {
     // The sum has no room for a fraction, so the addition does the rounding.
-    let offset = least_without_fraction(x);
-    finish(x, x.fabs() + offset - offset)
+    rounded(x, |limit| x.fabs() + limit - limit)
 }
 
 const HALF_INFINITY: i64 = 0x7c00;
@@ -53,7 +57,7 @@ pub(super) fn half_to_single(half: Val) -> Val {
 
 pub(super) fn double_to_half(x: Val) -> Val {
     const LEAST_NORMAL: i64 = (1023 - 14) << 20;
-    let high = x.bitcast().high();
+    let high = x.top_word();
     let exponent = (high & 0x7ff << 20).max_signed(LEAST_NORMAL);
     // Adding a power of two with the `f16`'s last place leaves its significand in the low word.
     let offset = (exponent + (42 << 20)).join(0).bitcast();

@@ -19,7 +19,7 @@ fn single_root(x: Val) -> Val {
     // A Newton step refines both √x and 1 / 2√x. Its bias outweighs rounding, so both come out too
     // small, by under 2^-12.6 of themselves.
     let y = x.inverse_root_estimate();
-    let (root, half_inverse) = (x * y, y * 0.5);
+    let (root, half_inverse) = (x * y, y.with_top_word(y.top_word() - (1 << 23)));
     let e = x.constant(0.5 - power_of_two(-21)).minus_fused(root, half_inverse);
     let (root, half_inverse) = (root.plus_fused(root, e), half_inverse.plus_fused(half_inverse, e));
 
@@ -32,10 +32,11 @@ fn single_root(x: Val) -> Val {
 
 pub(super) fn single(x: Val) -> Val {
     const LEAST: i64 = (127 - 96) << 23;
-    single_root(x).or_else((x.bitcast() - LEAST).lt((0xff << 23) - LEAST), || {
+    (x.top_word() - LEAST).ge((0xff << 23) - LEAST).return_with(|| {
         return_if_special(x);
         single_root(x * power_of_two(64)) * power_of_two(-32)
-    })
+    });
+    single_root(x)
 }
 
 /// The root of the normal `f64` with the bits `x`, times `2^exponent`.
@@ -69,9 +70,10 @@ fn double_root(x: Val, exponent: i64) -> Val {
 
 pub(super) fn double(x: Val) -> Val {
     let bits = x.bitcast();
-    double_root(bits, 0).or_else((bits.high() - (1 << 20)).lt(0x7fe << 20), || {
+    (x.top_word() - (1 << 20)).ge(0x7fe << 20).return_with(|| {
         return_if_special(x);
         // A subnormal number is its bits, as an integer, times 2⁻¹⁰⁷⁴.
         double_root(bits.unsigned_to(F64).bitcast(), -537)
-    })
+    });
+    double_root(bits, 0)
 }

@@ -74,7 +74,9 @@ fn float(rng: &mut Rng, exponent_bits: u32, fraction_bits: u32) -> u64 {
         0 => 0,
         1 => most - rng.u64(..3),
         2 => rng.u64(..near),
-        3..6 => rng.u64(..=most),
+        3..5 => rng.u64(..=most),
+        // The edges of the range that the `f64` routines take on their short paths.
+        5 => most / 2 - most / 8 + most / 4 * rng.u64(..2) + rng.u64(..5) - 2,
         6..9 => most / 2 - 3 + rng.u64(..near + 3),
         _ => most / 2 - 2 + rng.u64(..4),
     };
@@ -178,7 +180,12 @@ pub fn case(routine: Routine, rng: &mut Rng) -> Case {
             doubles(&[x], x.sqrt())
         }
         Routine::FmaF64 => {
-            let z = either(rng, -x * y, z);
+            // Besides cancelling the product, the addend may bring it near a halfway point.
+            let product = x * y;
+            let half_place = (product.next_up() - product) / 2.0 - x.mul_add(y, -product);
+            let made = [-product, half_place, product * 2f64.powi(rng.i32(-110..110))];
+            let made = made[rng.usize(..3)];
+            let z = either(rng, made, z);
             doubles(&[x, y, z], x.mul_add(y, z))
         }
         Routine::CeilF64 => doubles(&[x], x.ceil()),

@@ -34,6 +34,8 @@ fn rows(error: f32) -> Vec<Function> {
          block0(v1: f32, v2: f32): {estimate} }}
          function %hexagon_sfinvsqrta(f32) -> f32, i8 {{
          block0(v1: f32): v2 = sqrt v1\n{estimate} }}
+         function %hexagon_sub_mpyi(i32, i32, i32) -> i32 {{
+         block0(v0: i32, v1: i32, v2: i32): v3 = imul v1, v2\nv4 = isub v0, v3\nreturn v4 }}
          function %hexagon_sub_sfmpy_lib(f32, f32, f32) -> f32 {{
          block0(v0: f32, v1: f32, v2: f32): v3 = fneg v1\nv4 = fma v3, v2, v0\nreturn v4 }}"
     );
@@ -52,19 +54,26 @@ fn rows(error: f32) -> Vec<Function> {
     cranelift_reader::parse_functions(&text).unwrap()
 }
 
-/// The interpreter cannot join two words, so this spells that out.
-fn without_concatenation(mut func: Function) -> Function {
+/// The interpreter cannot join two words or split them, so this spells both out.
+fn without_halves(mut func: Function) -> Function {
     let mut at = FuncCursor::new(&mut func);
     while at.next_block().is_some() {
         while let Some(inst) = at.next_inst() {
-            if let InstructionData::Binary { opcode: Opcode::Iconcat, args } =
-                at.func.dfg.insts[inst]
-                && at.func.dfg.value_type(args[0]) == I32
-            {
-                let [low, high] = args.map(|word| at.ins().uextend(I64, word));
-                let width = at.ins().iconst(I32, 32);
-                let high = at.ins().ishl(high, width);
-                at.func.replace(inst).bor(high, low);
+            match (at.func.dfg.insts[inst], at.func.dfg.ctrl_typevar(inst)) {
+                (InstructionData::Binary { opcode: Opcode::Iconcat, args }, I32) => {
+                    let [low, high] = args.map(|word| at.ins().uextend(I64, word));
+                    let high = at.ins().ishl_imm_u(high, 32);
+                    at.func.replace(inst).bor(high, low);
+                }
+                (InstructionData::Unary { opcode: Opcode::Isplit, arg }, I64) => {
+                    let halves = at.func.dfg.inst_results(inst).to_vec();
+                    at.func.dfg.clear_results(inst);
+                    let high = at.ins().ushr_imm_u(arg, 32);
+                    at.ins().with_result(halves[0]).ireduce(I32, arg);
+                    at.ins().with_result(halves[1]).ireduce(I32, high);
+                    at.remove_inst_and_step_back();
+                }
+                _ => {}
             }
         }
     }
@@ -78,7 +87,7 @@ fn routines_are_exact_from_the_worst_estimates() {
     for &routine in Routine::ALL {
         let body = routine.body(67);
         verify_function(&body, &settings::Flags::new(settings::builder())).unwrap();
-        let body = without_concatenation(body);
+        let body = without_halves(body);
         for (seed, error) in (0..).zip([worst, -worst, 0.0]) {
             let rows = rows(error);
             let mut store = FunctionStore::default();
