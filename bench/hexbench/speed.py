@@ -83,22 +83,25 @@ def _operations() -> Iterator[Workload]:
         for sign, kind in (("u", f"uint{bits}_t"), ("s", f"int{bits}_t")):
             yield operation(f"{sign}div{bits}", kind, "INTEGER", "a/b")
             yield operation(f"{sign}rem{bits}", kind, "INTEGER", "a%b")
+    yield operation("div_f64", "double", "REAL", "a/b")
+    yield operation("fma_f64", "double", "REAL", "__builtin_fma(a,b,c)")
     for bits, kind, suffix in ((32, "float", "f"), (64, "double", "")):
-        yield operation(f"div_f{bits}", kind, "REAL", "a/b")
-        yield operation(f"fma_f{bits}", kind, "REAL", f"__builtin_fma{suffix}(a,b,c)")
         for name in ("sqrt", "floor", "ceil", "trunc", "rint"):
             yield operation(f"{name}_f{bits}", kind, "REAL", f"__builtin_{name}{suffix}(a)")
 
 
 def operations(session: Session) -> None:
-    """Prints the mean cost of a function that does one operation, its routine included."""
+    """Prints the mean cost of the routine that each operation calls."""
+
+    def in_routines(counts: dict[str, int]) -> int:
+        return sum(count for name, count in counts.items() if name not in ("main", "run", "operate"))
 
     def both(workload: Workload) -> list[float]:
         with tempfile.TemporaryDirectory() as scratch:
             ours = checked_run(workload, by_us(workload, session.compiler, Path(scratch)))
         runs = (ours, by_clang(workload)[0].run())
-        packets = [run.packets - run.executed["run"] for run in runs]
-        cycles = [run.cycles - run.executed["run"] - run.stalled["run"] for run in runs]
+        packets = [in_routines(run.executed) for run in runs]
+        cycles = [in_routines(run.executed) + in_routines(run.stalled) for run in runs]
         return [total / 1000 for total in packets + cycles]
 
     print(f"{'operation':16}{'packets':>9}{'clang':>9}{'cycles':>9}{'clang':>9}")
