@@ -94,7 +94,7 @@ def operations(session: Session) -> None:
     """Prints the mean cost of the routine that each operation calls."""
 
     def in_routines(counts: dict[str, int]) -> int:
-        return sum(count for name, count in counts.items() if name not in ("main", "run", "operate"))
+        return sum(n for name, n in counts.items() if name not in ("main", "run", "operate"))
 
     def both(workload: Workload) -> list[float]:
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""The programs that are measured, and the parts of their builds that our compiler has no hand in."""
+"""The programs that are measured, and the parts of their builds that do not need our compiler."""
 
 from dataclasses import dataclass
 from pathlib import Path
