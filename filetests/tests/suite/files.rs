@@ -44,6 +44,12 @@ fn on_v66() {
 }
 
 #[test]
+fn position_independent() {
+    assert_none(&failures(Mode::Run, "run", &["is_pic"]));
+    assert_none(&failures(Mode::Run, "run", &["is_pic", "long_calls"]));
+}
+
+#[test]
 fn with_each_pass_off() {
     let off = switches().map(|switch| format!("{switch}=false"));
     assert_none(&off.flat_map(|off| failures(Mode::Run, "run", &[&off])).collect::<Vec<_>>());
