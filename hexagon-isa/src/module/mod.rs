@@ -4,6 +4,7 @@
 //! - [`Module::isa`] panics. Use [`Module::target_config`] or [`ObjectModule::backend`].
 //! - `Context::compiled_code` stays `None`. Use [`ObjectModule::compiled`].
 //! - [`Module::define_function_bytes`] takes only `Abs4` relocations.
+#![expect(clippy::result_large_err, reason = "`ModuleError` is Cranelift's")]
 
 mod product;
 

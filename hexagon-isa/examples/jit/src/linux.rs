@@ -7,7 +7,6 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 use hexagon_isa::jit::Memory;
 use hexagon_isa::link::{Image, Protection};
-use linked_list_allocator::LockedHeap;
 
 const WRITE: u32 = 64;
 const EXIT: u32 = 94;
@@ -16,8 +15,6 @@ const MUNMAP: u32 = 215;
 const MMAP: u32 = 222;
 const MPROTECT: u32 = 226;
 
-#[global_allocator]
-static HEAP: LockedHeap = LockedHeap::empty();
 static MAPPED: AtomicU32 = AtomicU32::new(0);
 static IMAGE: AtomicPtr<Image> = AtomicPtr::new(core::ptr::null_mut());
 
@@ -32,7 +29,7 @@ unsafe fn system_call(number: u32, [a, b, c, d]: [u32; 4]) -> Option<u32> {
     (result < 4096_u32.wrapping_neg()).then_some(result)
 }
 
-fn map(size: u32) -> Option<u32> {
+pub fn map(size: u32) -> Option<u32> {
     const PRIVATE_ANONYMOUS: u32 = 0x22;
     // SAFETY: the kernel picks pages that nothing uses.
     unsafe { system_call(MMAP, [0, size, mode(Protection::Write), PRIVATE_ANONYMOUS]) }
@@ -125,9 +122,5 @@ fn panic(info: &core::panic::PanicInfo) -> ! {
 
 #[unsafe(no_mangle)]
 extern "C" fn _start() -> ! {
-    const HEAP_SIZE: u32 = 64 << 20;
-    let heap = map(HEAP_SIZE).unwrap_or_else(|| exit(1));
-    // SAFETY: the pages are new, and never freed.
-    unsafe { HEAP.lock().init(heap as _, HEAP_SIZE as usize) };
     crate::dsp::main()
 }

@@ -12,6 +12,8 @@ extern crate alloc;
 mod dsp;
 mod generate;
 #[cfg(target_arch = "hexagon")]
+mod heap;
+#[cfg(target_arch = "hexagon")]
 mod linux;
 
 use alloc::format;
@@ -30,7 +32,10 @@ fn compile(func: Function, opt_level: &str, is_pic: bool) -> Result<Program, Err
     flags.set("opt_level", opt_level).expect("a known setting");
     flags.set("is_pic", if is_pic { "true" } else { "false" }).expect("a known setting");
     let mut builder = Builder::from_name("hexagon")?;
-    builder.enable("enable_checkers").expect("a known setting");
+    // The host checks the same functions and the same bytes, far faster than an emulator can.
+    let checks = if cfg!(target_arch = "hexagon") { "false" } else { "true" };
+    flags.set("enable_verifier", checks).expect("a known setting");
+    builder.set("enable_checkers", checks).expect("a known setting");
     let backend = builder.finish(Flags::new(flags))?;
 
     let mut context = Context::for_function(func);
@@ -48,7 +53,8 @@ fn report(seed: u64, run: impl Fn(&Function, &Program) -> [i64; 3]) -> String {
     let image = Layout::new(&program, 4096).and_then(|layout| layout.link(0x8000_0000, |_| None));
     let image = image.expect("it links");
     let bytes = image.segments().iter().flat_map(|segment| &segment.bytes);
-    let bytes: String = bytes.map(|byte| format!("{byte:02x}")).collect();
+    let digits = bytes.flat_map(|byte| [byte >> 4, byte & 15]);
+    let bytes: String = digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect();
     format!("function {seed}: {:x?} from {bytes}\n", run(&func, &program))
 }
 
