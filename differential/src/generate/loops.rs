@@ -6,13 +6,15 @@ use super::access::{Array, Base};
 use cranelift_codegen::ir::Opcode::*;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::*;
-use cranelift_codegen::ir::{Block, InstBuilder, Value};
+use cranelift_codegen::ir::{Block, InstBuilder, TrapCode, Value};
 use cranelift_frontend::Variable;
 
 /// A loop whose body is being generated.
 #[derive(Clone)]
 pub struct Loop {
     pub counter: Variable,
+    start: Value,
+    step: i64,
     pub latch: Block,
     pub exit: Block,
     /// The index of the first array that it walks.
@@ -30,6 +32,9 @@ struct Count {
     /// Whether the counter stays small enough to index an array.
     is_small: bool,
 }
+
+/// Variables, and what each iteration adds to them.
+type Steps<T> = Vec<(Variable, T)>;
 
 impl Generator<'_, '_> {
     fn trip_count(&mut self) -> Value {
@@ -51,17 +56,11 @@ impl Generator<'_, '_> {
 
     fn count(&mut self) -> Count {
         let ty = self.c.weighted(&[(14, I32), (2, I64), (1, I16), (1, I8)]);
-        let size = self.c.weighted(&[
-            (12, 1),
-            (2, 2),
-            (2, 4),
-            (1, 3),
-            (1, 7),
-            (1, 8),
-            (1, 1000),
-            (1, 1 << 28),
-        ]);
-        let size = if size < 1 << (ty.bits().min(32) - 3) { size } else { 5 };
+        // With a huge step, even a loop that misses its bound and wraps round soon ends.
+        let (any, huge) = (self.c.i64(3..1000), self.c.i64(1 << 26..1 << 30));
+        let sizes = [(12, 1), (2, 2), (2, 4), (1, 3), (1, 8), (1, any), (1, 1 << 28), (1, huge)];
+        let size = self.c.weighted(&sizes);
+        let size = if ty.bits() >= 32 || size < 1 << (ty.bits() - 3) { size } else { 5 };
         let step = if self.c.one_in(3) { -size } else { size };
         let trips = self.trip_count();
         let trips = self.resize(ty, trips);
@@ -109,10 +108,10 @@ impl Generator<'_, '_> {
     }
 
     /// Adds arrays that the loop walks, and returns the pointers that it must step.
-    fn walk_arrays(&mut self, count: &Count) -> Vec<(Variable, i64)> {
+    fn walk_arrays(&mut self, count: &Count) -> (Steps<i64>, Steps<Value>) {
         let mut large = self.arrays.clone();
         large.retain(|array| !array.is_small);
-        let mut stepped = Vec::new();
+        let (mut stepped, mut strided) = (Vec::new(), Vec::new());
         for _ in 0..if large.is_empty() { 0 } else { self.c.usize(1..=3) } {
             let array = self.c.pick(&large);
             let element = match self.c.one_in(3) {
@@ -124,6 +123,14 @@ impl Generator<'_, '_> {
             let base = if count.is_small && element as i64 * count.step.abs() <= 16 && self.c.bool()
             {
                 Base::Indexed(start, count.counter, stride)
+            } else if self.c.one_in(8) {
+                // A stride that is not known until the call, as in a column of a matrix.
+                let columns = self.with_number(Band, self.trips, 3);
+                let (stride, pointer) =
+                    (self.with_number(Imul, columns, stride.into()), self.b.declare_var(I32));
+                self.b.def_var(pointer, start);
+                strided.push((pointer, stride));
+                Base::Stepped(pointer)
             } else {
                 let pointer = self.b.declare_var(I32);
                 self.b.def_var(pointer, start);
@@ -137,7 +144,7 @@ impl Generator<'_, '_> {
                 ..array
             });
         }
-        stepped
+        (stepped, strided)
     }
 
     /// Goes to `body` if the count goes on from `value`, and else to `exit`.
@@ -157,8 +164,8 @@ impl Generator<'_, '_> {
     pub fn counted_loop(&mut self, nesting: u32) {
         let (mut count, first_array) = (self.count(), self.arrays.len());
         self.b.def_var(count.counter, count.start);
-        let counter = count.counter;
-        let mut stepped = self.walk_arrays(&count);
+        let Count { counter, start, step, .. } = count;
+        let (mut stepped, strided) = self.walk_arrays(&count);
         if let Some(&(pointer, step)) = stepped.first().filter(|_| self.c.one_in(5)) {
             // The loop runs until a pointer gets to its end.
             let (start, trips) = (self.b.use_var(pointer), self.trip_count());
@@ -189,10 +196,15 @@ impl Generator<'_, '_> {
         let step_first = self.c.one_in(6);
         let mut early = if step_first { std::mem::take(&mut stepped) } else { Vec::new() };
         self.step(&early);
-        self.loop_body(Loop { counter, latch, exit, first_array }, nesting);
+        self.loop_body(Loop { counter, start, step, latch, exit, first_array }, nesting);
         let old = self.b.use_var(count.counter);
         stepped.push((count.counter, count.step));
         self.step(&stepped);
+        for (pointer, stride) in strided {
+            let old = self.b.use_var(pointer);
+            let new = self.b.ins().iadd(old, stride);
+            self.b.def_var(pointer, new);
+        }
         if tests_at_top {
             self.b.ins().jump(top, &[]);
         } else {
@@ -211,6 +223,29 @@ impl Generator<'_, '_> {
                 }
             });
         }
+    }
+
+    /// A check of an index against a limit, as a WebAssembly front end puts before each access.
+    /// It fails, if at all, somewhere in the innermost loop's run.
+    pub fn bounds_check(&mut self) {
+        let Loop { counter, start, step, .. } = *self.loops.last().expect("it is in a loop");
+        let (counter, scale) = (self.b.use_var(counter), self.c.pick(&[1, 1, 2, 4, -1]));
+        let [index, first] = [counter, start].map(|value| {
+            let value = self.resize(I32, value);
+            self.with_number(Imul, value, scale)
+        });
+        let offset = self.c.pick(&[0, 0, 1, 4, 8, -4]);
+        let index = self.with_number(Iadd, index, offset);
+        let reach = (self.c.i64(0..30) * step * scale).abs();
+        let limit = match self.c.u8(..3) {
+            0 => self.constant_of(I32, reach as u128),
+            1 => self.with_number(Imul, self.trips, (step * scale).abs()),
+            _ => self.with_number(Iadd, first, reach),
+        };
+        let condition =
+            self.c.pick(&[IntCC::UnsignedGreaterThan, IntCC::UnsignedGreaterThanOrEqual]);
+        let fails = self.b.ins().icmp(condition, index, limit);
+        self.b.ins().trapnz(fails, TrapCode::HEAP_OUT_OF_BOUNDS);
     }
 
     fn step(&mut self, variables: &[(Variable, i64)]) {
@@ -260,7 +295,7 @@ impl Generator<'_, '_> {
         self.statements(1, 0);
         self.b.ins().jump(middle, &[]);
         self.b.switch_to_block(middle);
-        self.loop_body(Loop { counter, latch, exit, first_array: 0 }, nesting);
+        self.loop_body(Loop { counter, start, step: 1, latch, exit, first_array: 0 }, nesting);
         let old = self.b.use_var(counter);
         let new = match self.c.pick(&[Ushr, Ishl, Band]) {
             Band => {

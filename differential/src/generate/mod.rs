@@ -71,9 +71,11 @@ fn entry_signature(c: &mut Choices) -> Signature {
 
 fn input(c: &mut Choices, style: &Style, index: usize) -> Input {
     let middle = memory::WINDOW / 2;
+    // Code that tests for alignment has a path for each answer.
+    let alignment = style.alignment.max(c.pick(&[1, 8]));
     let near = |c: &mut Choices, offset: usize| {
         let distance = c.pick(&[0, 4, 8, 16, 32]);
-        (offset as u32).wrapping_add_signed(c.i32(-distance..=distance)) & !(style.alignment - 1)
+        (offset as u32).wrapping_add_signed(c.i32(-distance..=distance)) & !(alignment - 1)
     };
     let runs_off = style.faults && c.one_in(3);
     let first = near(c, if runs_off { memory::HIGH.end - 48 } else { memory::HIGH.start + middle });
@@ -82,7 +84,8 @@ fn input(c: &mut Choices, style: &Style, index: usize) -> Input {
         false => first as usize,
     };
     let [first, second] = [first, near(c, second)].map(|offset| TEST_MEMORY.start + offset);
-    let trips = [c.u32(..=1), c.u32(2..=3), c.u32(4..=6), c.u32(7..=9), c.u32(10..=19), c.u32(..8)];
+    let trips =
+        [c.u32(..=1), c.u32(2..=3), c.u32(4..=6), c.u32(7..=9), c.u32(10..=19), c.u32(..45)];
     let words = [first, second, trips[index], c.integer(32) as u32];
     let mut args: Vec<DataValue> = words.map(|word| DataValue::I32(word as i32)).into();
     args.extend([DataValue::I64(c.integer(64) as i64), DataValue::I8(c.integer(8) as i8)]);

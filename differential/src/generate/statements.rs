@@ -37,7 +37,7 @@ impl<'a, 'c> Generator<'a, 'c> {
         let (style, nests) = (self.style, nesting > 0);
         let only = |weight: u32, holds: bool| weight * u32::from(holds);
         let inner = nesting.saturating_sub(1);
-        let kinds: [(u32, Maker<'a, 'c>); 15] = [
+        let kinds: [(u32, Maker<'a, 'c>); 16] = [
             (8, |this, _| this.assignment()),
             (if self.loops.is_empty() { 5 } else { 10 }, |this, _| this.reduction()),
             (2, |this, _| this.rotation()),
@@ -48,6 +48,7 @@ impl<'a, 'c> Generator<'a, 'c> {
             }),
             (only(8, !self.callees.is_empty()), |this, _| this.call()),
             (only(4, style.exceptions && !self.is_entry), |this, _| this.throw()),
+            (only(10, style.traps && !self.loops.is_empty()), |this, _| this.bounds_check()),
             (only(3, style.traps), |this, _| this.trap()),
             (only(1, style.pinned_register), |this, _| this.pin()),
             (only(8, style.branches && nests), Self::branch),

@@ -77,7 +77,7 @@ impl Style {
             stack_slots: if c.one_in(5) { c.usize(1..=2) } else { 0 },
             atomics: c.one_in(15),
             big_endian: c.one_in(15),
-            traps: c.one_in(5),
+            traps: c.one_in(4),
             faults: c.one_in(5),
             alignment: c.weighted(&[(3, 16), (3, 8), (1, 4), (1, 2), (2, 1)]),
             disjoint: c.one_in(3),

@@ -82,9 +82,10 @@ fn convert(
             (func.blocks[block].exit, &func.blocks[block].edges[..])
             && stays(yes) != stays(no)
         {
-            found = Counter::new(func, context.defs, &induction, pred, stays(yes))
-                .map(|counter| (block, stays(yes), counter))
-                .or(found);
+            let counter = Counter::new(func, context.defs, &induction, pred, stays(yes));
+            if counter.is_ok() || found.is_err() {
+                found = counter.map(|counter| (block, stays(yes), counter));
+            }
         }
     }
     let (block, stays_if, counter) = found?;
