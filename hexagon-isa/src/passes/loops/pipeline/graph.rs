@@ -157,7 +157,10 @@ impl Graph {
                 latency: 0,
                 least: 0,
             };
-            if let Some(tied) = overwriter(read.value) {
+            // A tied result that only leaves the loop has no reader to end its chain's lifetime.
+            let ends_chain =
+                read.is_tied && !self.reads.iter().any(|other| other.writer == read.reader);
+            if let Some(tied) = overwriter(read.value).filter(|_| !ends_chain) {
                 return Lifetime { edge: edge(tied.reader, tied.age), read, middle: None };
             }
             // The register is next written where its chain of tied results starts.
