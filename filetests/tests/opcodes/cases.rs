@@ -108,10 +108,7 @@ fn spellings(case: &Case, control: Type) -> Vec<Case> {
         }
         F::Shuffle => ("v1, v2, [@]", shuffles()),
         F::UnaryImm => ("@", names(&[-77])),
-        F::UnaryConst if case.opcode == Opcode::Vconst => {
-            let bytes: Vec<u8> = (1..=case.results[0].bytes()).map(|n| n as u8).collect();
-            ("const0", vec![hexadecimal(&bytes)])
-        }
+        F::UnaryConst if case.opcode == Opcode::Vconst => ("const0", names(&[""])),
         F::UnaryIeee16 | F::UnaryIeee32 | F::UnaryIeee64 | F::UnaryConst => {
             ("@", names(&["0x1.8p3"]))
         }
@@ -203,7 +200,7 @@ impl Case {
         let size = 8 * (self.types().map(words_in).max().unwrap_or(0) + 2);
         let (mut preamble, mut callees) = (String::new(), String::new());
         match self.opcode {
-            Opcode::Vconst => preamble = format!("const0 = {}", self.detail),
+            Opcode::Vconst => preamble = "const0 = 0x00".into(),
             Opcode::SymbolValue | Opcode::TlsValue => {
                 preamble = "gv0 = symbol %data\ngv1 = symbol tls %data".into();
             }

@@ -48,7 +48,7 @@ fn a_sample_of_wider_types() -> Result<()> {
     // The chance of a case falls with its size, so that each width costs about the same.
     let mut random = Rng::with_seed(2);
     let mut cases = cases::all();
-    cases.retain(|case| !is_common(case) && random.usize(..) % (8 * size(case)) == 0);
+    cases.retain(|case| !is_common(case) && random.usize(..).is_multiple_of(8 * size(case)));
     check(cases, "opt_level=none", 4).map(drop)
 }
 
@@ -125,7 +125,13 @@ fn check_batch(backend: &Backend, cases: &[Case], inputs: usize, tally: &mut Tal
     for (index, case) in cases.iter().enumerate() {
         let name = format!("case{index}");
         let describe = || format!("`{}` on {:?}", case.text, case.operands);
-        let parsed = parse_functions(&case.clif(&name)).with_context(describe)?;
+        let mut parsed = parse_functions(&case.clif(&name)).with_context(describe)?;
+        if case.opcode == Opcode::Vconst {
+            // CLIF text cannot spell the widest constants.
+            for constant in parsed[0].dfg.constants.entries_mut() {
+                *constant = (1..=case.results[0].bytes()).map(|n| n as u8).collect();
+            }
+        }
         let runs: Option<Vec<_>> = match is_refused(case) {
             true => None,
             false => (0..inputs).map(|_| random_call(case, &name, &mut random)).collect(),

@@ -35,7 +35,8 @@ pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Option<Value> {
         (_, &[mask, x, y]) if opcode == Bitselect => r.map_words(ty, [mask, x, y], select_bits),
         (_, &[signs, x, y]) if opcode == Blendv => {
             let signs = r.reinterpret(ty.as_int(), signs);
-            let mask = r.sshr_imm_u(signs, i64::from(ty.lane_bits() - 1));
+            let top = r.word(I32, u64::from(ty.lane_bits() - 1));
+            let mask = r.sshr(signs, top);
             r.map_words(ty, [mask, x, y], select_bits)
         }
         _ => return None,
