@@ -67,6 +67,7 @@ use When::{Always, On, Optimizing};
 const SSA_PASSES: &[Pass] = &[
     ("dead-code", Always, Plain(ssa::dead_code::run)),
     ("simplify-cfg", Optimizing, Plain(ssa::simplify_cfg::run)),
+    ("park", Always, Full(ssa::park::run)),
     ("peephole", On(Switch::Peephole), Plain(ssa::peephole::run)),
     ("remove-extends", On(Switch::RemoveExtends), Plain(ssa::remove_extends::run)),
     ("cse", Optimizing, Plain(ssa::cse::run)),
@@ -142,12 +143,29 @@ pub(crate) fn optimize(
     context.eliminate_unreachable_code(isa)?;
     context.remove_constant_phis(isa)?;
     context.func.dfg.resolve_all_aliases();
-    if backend.flags().opt_level() != OptLevel::None && legalize::egraph_is_safe(&context.func) {
+    if backend.flags().opt_level() != OptLevel::None
+        && legalize::egraph_is_safe(&context.func)
+        && !is_deeply_nested(context)
+    {
         context.egraph_pass(isa, &mut Default::default())?;
         context.func.dfg.resolve_all_aliases();
     }
     observer.pass_finished("optimize", &context.func);
     Ok(())
+}
+
+/// The e-graph's time grows with the cube of the depth of a loop nest.
+fn is_deeply_nested(context: &mut Context) -> bool {
+    const MAX_DEPTH: usize = 64;
+    if context.func.dfg.num_blocks() <= MAX_DEPTH {
+        return false;
+    }
+    context.compute_loop_analysis();
+    context
+        .func
+        .layout
+        .blocks()
+        .any(|block| context.loop_analysis.loop_level(block).level() > MAX_DEPTH)
 }
 
 pub(crate) fn compile(

@@ -2,6 +2,7 @@
 
 mod branch_ranges;
 mod counted_loops;
+mod crowds;
 mod files;
 mod immediates;
 mod runner;

@@ -25,17 +25,13 @@ pub(super) fn run(func: &mut Function, webs: &mut Webs) {
                 continue;
             };
             let mut call = core::mem::take(&mut func.calls[id]);
-            for arg in
-                call.args.iter_mut().filter(|arg| webs.clobbered(arg.value).touches(arg.place))
-            {
+            for arg in call.args.iter_mut().filter(|arg| webs.avoids(**arg)) {
                 let copy = func.new_reg(Class::Word);
                 insts.push(Inst::copy(copy, core::mem::replace(&mut arg.value, copy)).at(inst.loc));
             }
             insts.push(inst);
             if func.blocks[block].exit != Exit::Invoke || index + 1 < original.len() {
-                for result in
-                    call.results.iter_mut().filter(|r| webs.clobbered(r.value).touches(r.place))
-                {
+                for result in call.results.iter_mut().filter(|result| webs.avoids(**result)) {
                     let copy = func.new_reg(Class::Word);
                     insts.push(
                         Inst::copy(core::mem::replace(&mut result.value, copy), copy).at(inst.loc),

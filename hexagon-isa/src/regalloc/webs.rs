@@ -2,7 +2,7 @@
 
 use crate::analysis::Liveness;
 use crate::inst::{Kind, Reg, RegSet};
-use crate::mir::Function;
+use crate::mir::{Fixed, Function};
 use alloc::vec;
 use alloc::vec::Vec;
 
@@ -11,13 +11,18 @@ pub(super) struct Webs {
     parent: Vec<u32>,
     /// For the root of a web: what the calls that it lives across may change.
     clobbered: Vec<RegSet>,
+    /// For the root of a web: how many units it has.
+    sizes: Vec<u32>,
 }
 
 impl Webs {
     pub fn new(func: &Function, liveness: &Liveness) -> Webs {
         let count = func.units();
-        let mut webs =
-            Webs { parent: (0..count as u32).collect(), clobbered: vec![RegSet::EMPTY; count] };
+        let mut webs = Webs {
+            parent: (0..count as u32).collect(),
+            clobbered: vec![RegSet::EMPTY; count],
+            sizes: vec![1; count],
+        };
         for &block in &func.order {
             let data = &func.blocks[block];
             for edge in &data.edges {
@@ -68,8 +73,20 @@ impl Webs {
     fn join(&mut self, a: Reg, b: Reg) {
         for (a, b) in a.units().zip(b.units()) {
             let (a, b) = (self.root(a), self.root(b));
-            self.parent[a] = b as u32;
+            if a != b {
+                self.parent[a] = b as u32;
+                self.sizes[b] += self.sizes[a];
+            }
         }
+    }
+
+    /// Whether `value` should reach `place` through a copy. regalloc2 takes quadratic time to merge
+    /// a large web that has a fixed register.
+    pub fn avoids(&mut self, Fixed { value, place }: Fixed) -> bool {
+        const LARGE: u32 = 256;
+        let root = self.root(value.unit());
+        self.clobbered(value).touches(place)
+            || self.sizes.get(root).is_some_and(|&size| size > LARGE)
     }
 
     /// The registers that `reg` cannot stay in for its whole life.

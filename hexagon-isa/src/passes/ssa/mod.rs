@@ -13,6 +13,7 @@ pub(crate) mod gen_insert;
 pub(crate) mod gen_predicate;
 pub(crate) mod if_convert;
 pub(crate) mod memops;
+pub(crate) mod park;
 pub(crate) mod peephole;
 pub(crate) mod post_increment;
 pub(crate) mod remove_extends;

@@ -1,0 +1,99 @@
+//! Keeps rarely used, long-lived values in the frame, if a function has very many of them.
+//!
+//! Liveness, here and in regalloc2, costs the number of blocks times the number of values live
+//! through each, which is quadratic in a deep loop nest. Far beyond the number of registers these
+//! values would be spilled anyway. Linear.
+
+use crate::Error;
+use crate::analysis::{Cfg, Defs, Uses};
+use crate::inst::{Class, Op, Reg};
+use crate::mir::{Access, Area, Block, Exit, Function, Inst};
+use crate::passes::rewrite::Renaming;
+use crate::pipeline::Env;
+use alloc::vec;
+use alloc::vec::Vec;
+
+/// The pass acts if more values than this span the average block, and parks those that span more
+/// blocks than this and have few uses.
+const CROWD: usize = 128;
+const FEW_USES: u32 = 8;
+
+pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
+    if func.order.len() <= CROWD {
+        return Ok(());
+    }
+    let (cfg, defs) = (Cfg::in_order(func), Defs::new(func));
+    // For the first unit of each register, how many blocks on its last use is.
+    let mut spans = vec![0; func.units()];
+    for (position, &block) in func.order.iter().enumerate() {
+        let mut note = |reg: Reg| {
+            if let Some(home) = defs.block(reg) {
+                spans[func.owner(reg.unit()).unit()] = position - cfg.position(home);
+            }
+        };
+        func.blocks[block].insts.iter().for_each(|inst| func.each_use(inst, &mut note));
+        func.blocks[block].exit_uses().for_each(note);
+    }
+    if spans.iter().map(|&span| span as u64).sum::<u64>() <= (CROWD * func.order.len()) as u64 {
+        return Ok(());
+    }
+
+    let uses = Uses::new(func);
+    let mut offsets: Vec<Option<i32>> = vec![None; func.units()];
+    for unit in (0..spans.len()).filter(|&unit| spans[unit] > CROWD) {
+        let reg = func.owner(unit);
+        // Nothing can follow a `try_call` in its block.
+        let can_store = defs.block(reg).is_some_and(|home| func.blocks[home].exit != Exit::Invoke);
+        if can_store && reg.class() != Class::Pred && uses.count(reg) <= FEW_USES {
+            let bytes = 4 * reg.units().len() as u64;
+            let start = env.frame.reserve(bytes, bytes)? as i32;
+            reg.units().zip([start, start + 4]).for_each(|(unit, at)| offsets[unit] = Some(at));
+        }
+    }
+    for position in 0..func.order.len() {
+        park_in(func, &defs, &offsets, func.order[position]);
+    }
+    Ok(())
+}
+
+/// Reloads the parked values that `block` reads, and stores at its end those that it makes.
+fn park_in(func: &mut Function, defs: &Defs, offsets: &[Option<i32>], block: Block) {
+    let offset = |reg: Reg| offsets.get(reg.unit()).copied().flatten();
+    let access = |ops: [Op; 2], reg: Reg, regs: [Reg; 2], at: i32| {
+        Inst::new(ops[usize::from(reg.is_pair())], &regs, &[at])
+            .accessing(Access::to(Area::Slot(u16::MAX)))
+    };
+    let original = core::mem::take(&mut func.blocks[block].insts);
+    let mut made: Vec<Reg> = func.blocks[block].params.to_vec();
+    let mut insts = Vec::with_capacity(original.len());
+    let reload = |func: &mut Function, insts: &mut Vec<Inst>, wanted: Vec<Reg>| {
+        let mut reloads = Renaming::default();
+        for reg in wanted.into_iter().filter(|&reg| defs.block(reg) != Some(block)) {
+            if let Some(at) = offset(reg) {
+                insts.push(access(
+                    [Op::LoadW, Op::LoadD],
+                    reg,
+                    [reloads.fresh(func, reg), Reg::SP],
+                    at,
+                ));
+            }
+        }
+        reloads
+    };
+    for mut inst in original {
+        let mut wanted = Vec::new();
+        func.each_use(&inst, |reg| wanted.push(reg));
+        let reloads = reload(func, &mut insts, wanted);
+        func.map_uses(&mut inst, |reg| reloads.get(reg));
+        func.each_def(&inst, |reg| made.push(reg));
+        insts.push(inst);
+    }
+    let wanted = func.blocks[block].exit_uses().collect();
+    let reloads = reload(func, &mut insts, wanted);
+    func.blocks[block].map_exit_uses(|reg| reloads.get(reg));
+    let stores = made.into_iter().filter_map(|reg| {
+        Some(access([Op::StoreW, Op::StoreD], reg, [Reg::SP, reg], offset(reg)?))
+    });
+    insts.extend(stores);
+    func.blocks[block].insts = insts;
+}
