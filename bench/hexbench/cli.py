@@ -15,7 +15,7 @@ from . import cost, csmith, profile, speed, wasm_peer
 from .compiler import Compiler
 from .measure import clang_figures
 from .shell import ROOT, Failed
-from .speed import Session
+from .speed import Bench
 from .workloads import SUITES, Workload, select
 
 _NAMES = f"a suite ({', '.join(SUITES)}), a workload of one, or a kernel's C file"
@@ -71,32 +71,32 @@ def _workloads(names: list[str]) -> list[Workload]:
     return [workload for name in names for workload in select(name)]
 
 
-def _prepare(session: Session, names: list[str]) -> None:
+def _prepare(bench: Bench, names: list[str]) -> None:
     def fill(workload: Workload) -> list[Path]:
         files = workload.clif()
         clang_figures(workload)
         return files
 
-    for _, files in session.each(_workloads(names), fill):
+    for _, files in bench.each(_workloads(names), fill):
         print(*files, sep="\n")
 
 
-def _speed(session: Session, names: list[str]) -> None:
+def _speed(bench: Bench, names: list[str]) -> None:
     for suite in (name for name in names if name in SUITES):
-        speed.compare(session, suite, select(suite))
+        speed.compare(bench, suite, select(suite))
     if others := _workloads([name for name in names if name not in SUITES]):
-        speed.compare(session, "", others)
+        speed.compare(bench, "", others)
 
 
-def _dispatch(session: Session, args: argparse.Namespace) -> None:
-    compiler = session.compiler
+def _dispatch(bench: Bench, args: argparse.Namespace) -> None:
+    compiler = bench.compiler
     match args.command:
         case "speed":
-            _speed(session, args.names)
+            _speed(bench, args.names)
         case "passes":
-            speed.passes(session, _workloads(args.names))
+            speed.passes(bench, _workloads(args.names))
         case "prepare":
-            _prepare(session, args.names)
+            _prepare(bench, args.names)
         case "profile":
             for workload in select(args.name):
                 profile.functions(workload, compiler, args.rows)
@@ -104,22 +104,22 @@ def _dispatch(session: Session, args: argparse.Namespace) -> None:
             for workload in select(args.name):
                 profile.packets(workload, compiler, args.functions, args.share)
         case "operations":
-            speed.operations(session)
+            speed.operations(bench)
         case "compile-time":
             cost.compile_time(compiler, args.repeats)
         case "scaling":
-            session.failures += cost.scaling(compiler, args.shapes, args.repeats)
+            bench.failures += cost.scaling(compiler, args.shapes, args.repeats)
         case "csmith":
             levels = [f"opt_level={level}" for level in args.level or ["speed", "none"]]
-            csmith.run(session, range(args.first, args.last + 1), levels)
+            csmith.run(bench, range(args.first, args.last + 1), levels)
         case "wasm-peer":
-            wasm_peer.run(session, _workloads(args.names), args.out)
+            wasm_peer.run(bench, _workloads(args.names), args.out)
         case _:
-            _speed(session, list(SUITES))
-            speed.passes(session, select("kernels"))
-            speed.operations(session)
+            _speed(bench, list(SUITES))
+            speed.passes(bench, select("kernels"))
+            speed.operations(bench)
             cost.compile_time(compiler, args.repeats)
-            session.failures += cost.scaling(compiler, [], args.repeats)
+            bench.failures += cost.scaling(compiler, [], args.repeats)
 
 
 def main() -> int:
@@ -129,11 +129,11 @@ def main() -> int:
     try:
         unused = args.command in ("prepare", "wasm-peer")
         binary = args.clif_util or (Path() if unused else _release_build())
-        session = Session(Compiler(binary.resolve(), ("opt_level=speed", *args.set)), pool)
-        _dispatch(session, args)
+        bench = Bench(Compiler(binary.resolve(), ("opt_level=speed", *args.set)), pool)
+        _dispatch(bench, args)
     except (Failed, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     finally:
         pool.shutdown(cancel_futures=True)
-    return int(session.failures > 0)
+    return int(bench.failures > 0)

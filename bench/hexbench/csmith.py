@@ -7,7 +7,7 @@ from pathlib import Path
 from .cache import cached
 from .compiler import Compiler, check_packets
 from .shell import Failed, call
-from .speed import Session
+from .speed import Bench
 from .toolchain import c2clif, clang, converter_sources, emulate, link, versions
 
 _FLAGS = ["-w", "-Wno-incompatible-pointer-types", "-Wno-int-conversion", "-I/usr/include/csmith"]
@@ -40,19 +40,19 @@ def _check(folder: Path, compiler: Compiler) -> None:
             raise Failed("wrong checksum")
 
 
-def run(session: Session, seeds: range, levels: list[str]) -> None:
+def run(bench: Bench, seeds: range, levels: list[str]) -> None:
     def verdict(seed: int) -> str:
         folder = _prepare(seed)
         if not (folder / "expected").exists():
             return "skipped"
         for level in levels:
             try:
-                _check(folder, session.compiler.setting("enable_checkers=true", level))
+                _check(folder, bench.compiler.setting("enable_checkers=true", level))
             except Failed as error:
                 print(f"{folder / 'program.clif'} with {level}: {error}")
                 return "failed"
         return "passed"
 
-    tally = Counter(session.pool.map(verdict, seeds))
+    tally = Counter(bench.pool.map(verdict, seeds))
     print(f"{tally['passed']} passed, {tally['failed']} failed, {tally['skipped']} skipped")
-    session.failures += tally["failed"] + (tally["passed"] == 0)
+    bench.failures += tally["failed"] + (tally["passed"] == 0)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Session:
+class Bench:
     """Runs jobs side by side, and counts those that fail."""
 
     compiler: Compiler
@@ -37,15 +37,15 @@ class Session:
                 print(f"{workload.name:16}FAILED: {error}")
 
 
-def compare(session: Session, title: str, workloads: Sequence[Workload]) -> None:
+def compare(bench: Bench, title: str, workloads: Sequence[Workload]) -> None:
     def both(workload: Workload) -> list[tuple[int, int]]:
-        ours = our_figures(workload, session.compiler)
+        ours = our_figures(workload, bench.compiler)
         return list(zip(astuple(ours), astuple(clang_figures(workload))))
 
     columns = (f"{name:>11}{'clang':>11}{'ratio':>7}" for name in ("packets", "cycles", "bytes"))
     print(f"{title:16}{''.join(columns)}")
     ratios = []
-    for name, pairs in session.each(workloads, both):
+    for name, pairs in bench.each(workloads, both):
         ratios.append([ours / theirs for ours, theirs in pairs])
         print(f"{name:16}" + "".join(f"{a:11}{b:11}{a / b:7.2f}" for a, b in pairs))
     if len(ratios) == len(workloads) > 1:
@@ -54,16 +54,16 @@ def compare(session: Session, title: str, workloads: Sequence[Workload]) -> None
     print()
 
 
-def passes(session: Session, workloads: Sequence[Workload]) -> None:
+def passes(bench: Bench, workloads: Sequence[Workload]) -> None:
     """Prints what turning off each pass costs, relative to having them all."""
-    base = dict(session.each(workloads, lambda w: our_figures(w, session.compiler)))
+    base = dict(bench.each(workloads, lambda w: our_figures(w, bench.compiler)))
     working = [workload for workload in workloads if workload.name in base]
     print(f"{'with':34}{'packets':>8}{'cycles':>8}{'bytes':>8}  most packets lost")
     for setting in [*(f"{name}=false" for name in optional_passes()), "opt_level=none"]:
-        compiler = session.compiler.setting(setting)
+        compiler = bench.compiler.setting(setting)
         ratios = {
             name: [off / on for off, on in zip(astuple(figures), astuple(base[name]))]
-            for name, figures in session.each(working, lambda w: our_figures(w, compiler))
+            for name, figures in bench.each(working, lambda w: our_figures(w, compiler))
         }
         if not ratios or len(ratios) < len(working):
             print(f"{setting:34}FAILED")
@@ -90,7 +90,7 @@ def _operations() -> Iterator[Workload]:
             yield operation(f"{name}_f{bits}", kind, "REAL", f"__builtin_{name}{suffix}(a)")
 
 
-def operations(session: Session) -> None:
+def operations(bench: Bench) -> None:
     """Prints the mean cost of the routine that each operation calls."""
 
     def in_routines(counts: dict[str, int]) -> int:
@@ -98,13 +98,13 @@ def operations(session: Session) -> None:
 
     def both(workload: Workload) -> list[float]:
         with tempfile.TemporaryDirectory() as scratch:
-            ours = checked_run(workload, by_us(workload, session.compiler, Path(scratch)))
+            ours = checked_run(workload, by_us(workload, bench.compiler, Path(scratch)))
         runs = (ours, by_clang(workload)[0].run())
         packets = [in_routines(run.executed) for run in runs]
         cycles = [in_routines(run.executed) + in_routines(run.stalled) for run in runs]
         return [total / 1000 for total in packets + cycles]
 
     print(f"{'operation':16}{'packets':>9}{'clang':>9}{'cycles':>9}{'clang':>9}")
-    for name, figures in session.each(list(_operations()), both):
+    for name, figures in bench.each(list(_operations()), both):
         print(f"{Path(name).name:16}" + "".join(f"{figure:9.1f}" for figure in figures))
     print()

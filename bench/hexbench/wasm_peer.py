@@ -7,7 +7,7 @@ from pathlib import Path
 from .cache import cached
 from .measure import Build, Run, checked_run
 from .shell import call
-from .speed import Session
+from .speed import Bench
 from .toolchain import C_FLAGS, HARNESS, clang, versions
 from .workloads import Workload
 
@@ -17,7 +17,7 @@ _TO_WASM = ["clang-22", "--target=wasm32", "-mcpu=mvp", "-msign-ext", "-mbulk-me
 _TO_WASM += ["-nostdlib", *C_FLAGS, "-Wl,--no-entry,--export=setup,--export=run,--export=check"]
 
 
-def run(session: Session, kernels: Sequence[Workload], out: Path) -> None:
+def run(bench: Bench, kernels: Sequence[Workload], out: Path) -> None:
     """Leaves each module in `out`, exporting `setup`, `run` and `check`."""
 
     def measure(kernel: Workload) -> Run:
@@ -37,5 +37,5 @@ def run(session: Session, kernels: Sequence[Workload], out: Path) -> None:
         return checked_run(kernel, Build(sorted(folder.glob("*.o")), kernel.driver_objects()))
 
     out.mkdir(parents=True, exist_ok=True)
-    for name, result in session.each(kernels, measure):
+    for name, result in bench.each(kernels, measure):
         print(f"{name:16}{result.output.strip():>10}{result.packets:10}")
