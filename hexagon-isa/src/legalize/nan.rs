@@ -1,6 +1,8 @@
 //! `enable_nan_canonicalization`, for `f32` and `f64`.
 //!
-//!     v2 = fmul v0, v1; v3 = fadd v2, v1; store v3   =>   ...; store (v3 is NaN ? canonical : v3)
+//! ```text
+//! v2 = fmul v0, v1; v3 = fadd v2, v1; store v3   =>   ...; store (v3 is NaN ? canonical : v3)
+//! ```
 //!
 //! Arithmetic and comparisons treat all NaNs alike, so a NaN is replaced only where its bits can
 //! be seen. The fix-up moves out through block parameters, and so out of loops, as long as no NaN

@@ -1,6 +1,8 @@
 //! Separates values that live across calls from the registers that calls pass them in.
 //!
-//!     v = call f; call g; call h(v)    =>    t = call f; v = t; call g; u = v; call h(u)
+//! ```text
+//! v = call f; call g; call h(v)    =>    t = call f; v = t; call g; u = v; call h(u)
+//! ```
 //!
 //! regalloc2 cuts a live range with such conflicting demands into pieces that it places one by
 //! one, with moves between. With the copies, `v` has no demands and gets one callee-saved register.

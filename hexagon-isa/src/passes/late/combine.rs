@@ -1,7 +1,9 @@
 //! Joins two instructions on the halves of a pair into one on the pair.
 //!
-//!     r0 = r16; r1 = #5                                =>    r1:0 = combine(#5,r16)
-//!     r2 = memw(r29+#8); r3 = memw(r29+#12)            =>    r3:2 = memd(r29+#8)
+//! ```text
+//! r0 = r16; r1 = #5                                =>    r1:0 = combine(#5,r16)
+//! r2 = memw(r29+#8); r3 = memw(r29+#12)            =>    r3:2 = memd(r29+#8)
+//! ```
 //!
 //! The later one moves up to the earlier, over a bounded number of instructions that do not care.
 //! Accesses are joined only on the stack, where their alignment is known.

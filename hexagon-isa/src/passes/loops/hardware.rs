@@ -1,6 +1,8 @@
 //! Lets the loop hardware count iterations.
 //!
-//!     top: work; i += 1; if i < n goto top    =>    loop0(top, count); top: { work }:endloop0
+//! ```text
+//! top: work; i += 1; if i < n goto top    =>    loop0(top, count); top: { work }:endloop0
+//! ```
 //!
 //! The loop needs an exit that every iteration reaches and that compares a counter with a bound,
 //! and must make no call, since a callee may use the loop registers. Other exits stay as they are.

@@ -1,6 +1,8 @@
 //! Moves invariant masks out of loops, before the passes that look for counters.
 //!
-//!     top: m = and(n,#-4); ...; if i != m goto top    =>    m = and(n,#-4); top: ...
+//! ```text
+//! top: m = and(n,#-4); ...; if i != m goto top    =>    m = and(n,#-4); top: ...
+//! ```
 //!
 //! Cranelift's e-graph remakes `x & constant` in each block that uses it. Inside a loop that hides
 //! a fixed bound or base, which is all that keeps many loops from being counted or versioned. The

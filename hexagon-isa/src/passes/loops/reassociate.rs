@@ -1,6 +1,8 @@
 //! Reorders long sums, and chains of logic, so that the operands that come last are added last.
 //!
-//!     s = ((s + a) + b) + c    =>    s = ((a + b) + c) + s
+//! ```text
+//! s = ((s + a) + b) + c    =>    s = ((a + b) + c) + s
+//! ```
 //!
 //! In a loop the operands that wait for the last iteration are the latest of all, so this shortens
 //! the recurrences that bound a pipeline. The result is a chain and not a tree, which keeps each

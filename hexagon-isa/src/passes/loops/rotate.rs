@@ -1,6 +1,8 @@
 //! Moves a loop's test from its top to its bottom.
 //!
-//!     top: if !c goto out; body; goto top    =>    if !c goto out; top: body; if c goto top
+//! ```text
+//! top: if !c goto out; body; goto top    =>    if !c goto out; top: body; if c goto top
+//! ```
 //!
 //! The header is copied in front of the loop, and the original joins the latch. Both ways out of the
 //! header get parameters for its values, so each use of one must lie behind just one of them.

@@ -1,6 +1,8 @@
 //! Gives the accesses of an inner loop pointers of their own to step.
 //!
-//!     x = memw(a+t<<#2), where t = i * n + j    =>    x = memw(p); p += 4 * n
+//! ```text
+//! x = memw(a+t<<#2), where t = i * n + j    =>    x = memw(p); p += 4 * n
+//! ```
 //!
 //! Accesses whose addresses differ by a constant share a pointer. In a hardware loop this mostly
 //! leaves the old counter dead, and post-increments make the steps free. In any other loop the

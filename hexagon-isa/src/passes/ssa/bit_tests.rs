@@ -1,6 +1,8 @@
 //! Joins a compare with the mask or extension before it, or with the mux after it.
 //!
-//!     t = and(x,#8); p = cmp.eq(t,#0)    =>    p = !tstbit(x,#3)
+//! ```text
+//! t = and(x,#8); p = cmp.eq(t,#0)    =>    p = !tstbit(x,#3)
+//! ```
 //!
 //! This comes late, since the passes before it know the plain forms better. Linear.
 

@@ -1,7 +1,9 @@
 //! Reassociates addresses, so that accesses share what they have in common.
 //!
-//!     t = add(i,#1); a = memw(p+t<<#2); u = add(i,#2); b = memw(p+u<<#2)
-//!         =>    q = addasl(p,i,#2); a = memw(q+#4); b = memw(q+#8)
+//! ```text
+//! t = add(i,#1); a = memw(p+t<<#2); u = add(i,#2); b = memw(p+u<<#2)
+//!     =>    q = addasl(p,i,#2); a = memw(q+#4); b = memw(q+#8)
+//! ```
 //!
 //! Each address is flattened to a sum, through the instructions that serve only to make addresses.
 //! Its constant goes into the access, and the rest is rebuilt with the terms from outer loops first,

@@ -1,6 +1,8 @@
 //! Turns a mux into a predicated producer.
 //!
-//!     t = add(x,#1); d = mux(p,t,x)    =>    if (p) d = add(x,#1), and otherwise x
+//! ```text
+//! t = add(x,#1); d = mux(p,t,x)    =>    if (p) d = add(x,#1), and otherwise x
+//! ```
 //!
 //! That saves an instruction, and a packet too: unlike a mux, a predicated instruction can share
 //! the packet of its compare. The result takes over the register of the other arm, so a mux with

@@ -1,6 +1,8 @@
 //! Joins an operation with the one that feeds it, where the table has a row for both.
 //!
-//!     t = mpyi(a,b); d = add(c,t)    =>    d += mpyi(a,b), starting from c
+//! ```text
+//! t = mpyi(a,b); d = add(c,t)    =>    d += mpyi(a,b), starting from c
+//! ```
 //!
 //! The inner result must have no other use, nor may an input that the joined row overwrites. Two
 //! instructions that run in any slot become one that needs slot 2 or 3, so they are joined only

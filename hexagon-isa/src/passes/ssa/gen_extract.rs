@@ -1,6 +1,8 @@
 //! Turns a shift and a mask, or two shifts, into one bit-field extract, of a word or of a pair.
 //!
-//!     t = lsr(x,#9); d = and(t,#31)    =>    d = extractu(x,#5,#9)
+//! ```text
+//! t = lsr(x,#9); d = and(t,#31)    =>    d = extractu(x,#5,#9)
+//! ```
 //!
 //! A mask that would need an extender becomes an extract too. Linear.
 

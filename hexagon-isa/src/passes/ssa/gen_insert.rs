@@ -1,6 +1,8 @@
 //! Turns mask-and-or into a bit-field insert.
 //!
-//!     a = and(x,#~0xf0); f = and(y,#15); b = asl(f,#4); d = or(a,b)    =>    d = insert(x, y,#4,#4)
+//! ```text
+//! a = and(x,#~0xf0); f = and(y,#15); b = asl(f,#4); d = or(a,b)    =>    d = insert(x, y,#4,#4)
+//! ```
 //!
 //! One operand of the `or` must lie within a field, and the other be zero there: by a mask, which
 //! then goes, or by known bits. At least one mask must go. Each `or` is looked at once.

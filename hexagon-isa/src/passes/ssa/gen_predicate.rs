@@ -1,6 +1,8 @@
 //! Keeps logic on the results of compares in predicate registers.
 //!
-//!     a = mux(p,#1,#0); b = mux(q,#1,#0); c = and(a,b); r = cmp.eq(c,#0)    =>    r = !and(p,q)
+//! ```text
+//! a = mux(p,#1,#0); b = mux(q,#1,#0); c = and(a,b); r = cmp.eq(c,#0)    =>    r = !and(p,q)
+//! ```
 //!
 //! A word that a mux picks from two constants is a *choice*. An instruction whose operands are all
 //! choices is evaluated for each setting of their predicates; if at most two results appear, it is

@@ -1,6 +1,8 @@
 //! Replaces small triangles and diamonds by straight-line code.
 //!
-//!     branch p, yes, join(b); yes: a = memw(x); jump join(a)    =>    if (p) a = memw(x); d = mux(p,a,b)
+//! ```text
+//! branch p, yes, join(b); yes: a = memw(x); jump join(a)    =>    if (p) a = memw(x); d = mux(p,a,b)
+//! ```
 //!
 //! Computations run on both paths, and loads and stores are predicated. A branch costs no packet of
 //! its own, so the gain is in the packets that the join would have cut short; that pays only for

@@ -1,7 +1,9 @@
 //! Reuses values that are already in registers, and updates memory in place.
 //!
-//!     memw(p) = x; ...; y = memw(p)                    =>    memw(p) = x; ...; y = x
-//!     t = memw(p); u = add(t,#1); memw(p) = u          =>    memw(p) += #1
+//! ```text
+//! memw(p) = x; ...; y = memw(p)                    =>    memw(p) = x; ...; y = x
+//! t = memw(p); u = add(t,#1); memw(p) = u          =>    memw(p) += #1
+//! ```
 //!
 //! Both look back a bounded way within the block, and stop at anything that may write those bytes.
 

@@ -1,6 +1,8 @@
 //! Lets an access step its own pointer.
 //!
-//!     x = memw(p); q = add(p,#4); y = memw(p+#8)    =>    x = memw(p++#4), giving q; y = memw(q+#4)
+//! ```text
+//! x = memw(p); q = add(p,#4); y = memw(p+#8)    =>    x = memw(p++#4), giving q; y = memw(q+#4)
+//! ```
 //!
 //! The old pointer must not outlive the step, so all its uses must be accesses in one block, and
 //! those after the step are rebased. Linear.

@@ -1,6 +1,8 @@
 //! Puts accesses that are probably aligned behind a test, with a slow copy out of line.
 //!
-//!     x = memw(p); y = memw(p+#4); ...    =>    if (p & 3) goto slow; x = memw(p); y = memw(p+#4); ...
+//! ```text
+//! x = memw(p); y = memw(p+#4); ...    =>    if (p & 3) goto slow; x = memw(p); y = memw(p+#4); ...
+//! ```
 //!
 //! Accesses that share a base share a test. The stretch from the first such access to the last is
 //! copied once into cold blocks, where `align` takes them apart; each test that fails enters that
