@@ -39,7 +39,9 @@ impl Generator<'_, '_> {
         let mut arrays = self.arrays.clone();
         arrays.retain(|array| !array.flags.readonly() && array.alignment >= self.style.alignment);
         let array = (!is_tail && !arrays.is_empty()).then(|| self.c.pick(&arrays));
-        let own = self.b.block_params(self.b.func.layout.entry_block().expect("it has begun"))[0];
+        // A block joins the layout only with its first instruction.
+        let entry = self.b.func.layout.entry_block().or(self.b.current_block());
+        let own = self.b.block_params(entry.expect("it has begun"))[0];
         let pointer = array.map_or(own, |array| self.base_address(array.base));
         let mut args = vec![pointer, self.with_number(Opcode::Band, self.trips, 3)];
         for param in &callee.signature.params[2..] {

@@ -104,6 +104,8 @@ impl Builder<'_> {
             match inst.link {
                 Link::Call(id) if inst.kind() == Kind::Call => {
                     func.calls[id].expects = self.frame.reserved();
+                    // A callee may set the pinned register.
+                    func.calls[id].clobbers |= abi::ALLOCATABLE - self.frame.allocatable;
                     insts.push(inst);
                     insts.extend(move_sp(-(func.calls[id].popped as i32)));
                 }

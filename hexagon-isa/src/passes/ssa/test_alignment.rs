@@ -121,7 +121,8 @@ fn split(
                     live.iter().map(|&reg| slow_names.fresh(func, reg)).collect();
                 (fast, slow) = (onward, Some(entry));
             }
-            quick.access.known_alignment = alignment as u8;
+            // It is aligned only behind the test.
+            (quick.access.known_alignment, quick.access.can_move) = (alignment as u8, false);
         }
         for (block, names, inst) in
             [(Some(fast), &mut fast_names, &quick), (slow, &mut slow_names, inst)]

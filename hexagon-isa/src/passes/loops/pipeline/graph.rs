@@ -181,7 +181,24 @@ impl Graph {
                 middle: (chain.len() > 1).then(|| chain[(chain.len() - 2) / 2]),
             }
         };
-        self.reads.iter().map(lifetime).collect()
+        // However the registers are shared, a value is read before its own writer runs again.
+        let own = |&read: &Read| {
+            let edge = Edge {
+                from: read.reader,
+                to: read.writer,
+                distance: 1 - read.age,
+                latency: 0,
+                least: 0,
+            };
+            Lifetime { edge, read, middle: None }
+        };
+        let mut all: Vec<Lifetime> = self.reads.iter().map(lifetime).collect();
+        let further = self.reads.iter().zip(&all).filter(|(read, known)| {
+            known.edge.to != read.writer || known.edge.distance > 1 - read.age
+        });
+        let further: Vec<Lifetime> = further.map(|(read, _)| own(read)).collect();
+        all.extend(further);
+        all
     }
 }
 
