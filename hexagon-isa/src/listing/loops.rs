@@ -1,7 +1,7 @@
 //! Finds the loops in decoded code, and says how tight each inner one is.
 
 use super::bound;
-use crate::inst::{Kind, Packet, Word};
+use crate::inst::{Kind, Op, Packet, Word};
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -21,7 +21,7 @@ pub(super) fn describe(
     entries: &[usize],
     target: impl Fn(&Packet, u32, &Word) -> Option<usize>,
 ) -> BTreeMap<usize, String> {
-    let successors = successors(packets, target);
+    let successors = successors(packets, entries, target);
     let mut predecessors: Graph = vec![SmallVec::new(); packets.len()];
     for (from, next) in successors.iter().enumerate() {
         next.iter().for_each(|&to| predecessors[to].push(from));
@@ -50,8 +50,8 @@ pub(super) fn describe(
     latches.keys().map(|&header| (header, comment(header))).collect()
 }
 
-fn successors(packets: &[Packet], target: impl Fn(&Packet, u32, &Word) -> Option<usize>) -> Graph {
-    let mut starts = [BTreeSet::new(), BTreeSet::new()];
+fn successors(packets: &[Packet], entries: &[usize], target: impl Fn(&Packet, u32, &Word) -> Option<usize>) -> Graph {
+    let mut set_ups = BTreeMap::new();
     let mut graph: Graph = vec![SmallVec::new(); packets.len()];
     for (index, packet) in packets.iter().enumerate() {
         if index + 1 < packets.len() && !packet.words.iter().any(Word::ends_path) {
@@ -59,16 +59,28 @@ fn successors(packets: &[Packet], target: impl Fn(&Packet, u32, &Word) -> Option
         }
         for (offset, word) in packet.placed() {
             match (target(packet, offset, word), word.loop_set_up()) {
-                (Some(start), Some(n)) => _ = starts[n].insert(start),
+                (Some(start), Some(n)) => _ = set_ups.insert(index, (n, start)),
                 (Some(to), _) if word.op.row().kind == Kind::Jump => graph[index].push(to),
                 _ => {}
             }
         }
     }
-    // A loop end belongs to the nearest start before it.
-    for (index, packet) in packets.iter().enumerate() {
-        let ended = (0..2).filter(|&n| packet.ends_loop[n]);
-        graph[index].extend(ended.filter_map(|n| starts[n].range(..=index).next_back().copied()));
+    // Every path to a loop's end has the same set-up, so the first to get there will do.
+    let mut seen = [vec![false; packets.len()], vec![false; packets.len()]];
+    for (&set_up, &(n, start)) in &set_ups {
+        let mut pending = vec![start];
+        while let Some(index) = pending.pop() {
+            let resets = index == set_up || set_ups.get(&index).is_some_and(|other| other.0 == n);
+            if resets || core::mem::replace(&mut seen[n][index], true) {
+                continue;
+            }
+            let is_switch = packets[index].words.iter().any(|word| word.op == Op::Jumpr);
+            if packets[index].ends_loop[n] {
+                graph[index].push(start);
+            } else {
+                pending.extend(graph[index].iter().chain(if is_switch { entries } else { &[] }));
+            }
+        }
     }
     graph
 }

@@ -21,6 +21,22 @@ impl Guard {
     }
 }
 
+/// One of the two values that a mux chooses from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Arm {
+    Reg(Reg),
+    Number(i32),
+}
+
+impl Arm {
+    pub fn transfer(self, result: Reg) -> Inst {
+        match self {
+            Arm::Reg(reg) => Inst::copy(result, reg),
+            Arm::Number(number) => Inst::new(Op::Set, &[result], &[number]),
+        }
+    }
+}
+
 /// How an instruction refers to a symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reference {
@@ -250,6 +266,18 @@ impl Inst {
         match *self.uses() {
             [from] if self.is(Op::Copy) => Some(from),
             [a, b] if self.is(Op::POr) && a == b => Some(a),
+            _ => None,
+        }
+    }
+
+    /// For a mux of words: its predicate, and its values when that is true and when it is false.
+    pub fn mux(&self) -> Option<(Reg, [Arm; 2])> {
+        let [j, k] = self.imms.map(Arm::Number);
+        match (self.op, self.uses()) {
+            (Op::Mux, &[pred, a, b]) => Some((pred, [Arm::Reg(a), Arm::Reg(b)])),
+            (Op::MuxRegImm, &[pred, a]) => Some((pred, [Arm::Reg(a), j])),
+            (Op::MuxImmReg, &[pred, b]) => Some((pred, [j, Arm::Reg(b)])),
+            (Op::MuxImms, &[pred]) => Some((pred, [j, k])),
             _ => None,
         }
     }

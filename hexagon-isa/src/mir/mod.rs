@@ -7,7 +7,7 @@
 mod display;
 mod inst;
 
-pub(crate) use inst::{Access, Area, Guard, Inst, Link, Reference};
+pub(crate) use inst::{Access, Area, Arm, Guard, Inst, Link, Reference};
 
 use crate::inst::{Class, Op, Reg, RegSet};
 use crate::{RelocTarget, StackMapEntry};
@@ -89,7 +89,7 @@ pub(crate) struct BlockData {
     pub cold: bool,
     /// The instructions are a modulo schedule, whose packets `Inst::packet` marks.
     pub pipelined: bool,
-    /// An edge that is known to be taken nearly always.
+    /// An edge that is known to be taken nearly always; after `layout`, a branch's likelier edge.
     pub likely_edge: Option<u8>,
 }
 

@@ -1,7 +1,7 @@
 //! The dependences in a stretch of straight-line code, which may have branches out of it.
 
 use super::addresses::{Addresses, Span};
-use super::{memory_distance, touches_memory};
+use super::memory::{may_follow, memory_distance, touches_memory};
 use crate::inst::{Class, Kind, Op, Reg, RegSet};
 use crate::mir::{Area, Function, Inst};
 use alloc::vec::Vec;
@@ -13,6 +13,10 @@ pub(crate) enum Way {
     Freely,
     /// Read its guard as `.new`.
     DotNew,
+    /// Become two conditional transfers, since a mux cannot read a predicate as `.new`.
+    Split,
+    /// Take the slot below the other, a store, and so see what it writes.
+    AfterStore,
     /// Become a new-value store.
     NewValue,
     /// Run only if the other, a branch, is not taken.
@@ -55,6 +59,9 @@ pub(crate) fn data_dependence(
     }
     if operand.is_none() && reg.class() == Class::Pred && !row.late && reader.kind != Kind::Call {
         return (Way::DotNew, 0);
+    }
+    if reg.class() == Class::Pred && !row.late && consumer.mux().is_some() {
+        return (Way::Split, 0);
     }
     let forwards = operand.is_some()
         && operand == reader.stored_operand()
@@ -286,8 +293,13 @@ impl Dag {
             let is_planned =
                 inst.kind() == Kind::Load && inst.packet != 0 && inst.packet == earlier.packet;
             let may_overlap = || !is_planned && Span::may_overlap(other_span, span);
-            if let Some(distance) = memory_distance(earlier, inst, may_overlap) {
-                self.order(other, node, distance);
+            match memory_distance(earlier, inst, may_overlap) {
+                // If the two do meet the packet is replayed, which costs more than it saves.
+                Some(1) if may_follow(earlier, inst) && !Span::share_start(other_span, span) => {
+                    self.add(other, node, Way::AfterStore, 0)
+                }
+                Some(distance) => self.order(other, node, distance),
+                None => {}
             }
         }
         if inst.kind() == Kind::Call {

@@ -8,7 +8,7 @@
 use super::dag::{Dag, Way};
 use super::{Bundle, Placed, fusion};
 use crate::inst::{Class, Kind, Op, Reg};
-use crate::mir::{Function, Inst};
+use crate::mir::{Arm, Function, Guard, Inst};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
@@ -29,8 +29,13 @@ pub(super) trait Policy {
         None
     }
 
-    /// Whether a compare may be fused with the jump `node`, in a compound.
-    fn allows_compound(&self, _node: usize) -> bool {
+    /// Whether a compare may be fused with its jump, in a compound.
+    fn allows_compound(&self) -> bool {
+        false
+    }
+
+    /// Whether a mux may become conditional transfers, to share the packet of its compare.
+    fn splits_muxes(&self) -> bool {
         false
     }
 
@@ -206,10 +211,7 @@ impl Scheduler {
             if node.refused > self.packet || is_held {
                 continue;
             }
-            if self
-                .form(insts, index)
-                .is_some_and(|item| self.try_add(item, policy.allows_compound(index)))
-            {
+            if self.form(insts, index).is_some_and(|item| self.try_add(item, policy)) {
                 self.cycle = self.cycle.max(node.rested);
                 self.retire(insts, policy, index);
                 return true;
@@ -219,8 +221,11 @@ impl Scheduler {
         false
     }
 
-    fn try_add(&mut self, item: Placed, allows_compound: bool) -> bool {
-        for index in (0..self.bundle.items.len()).filter(|_| allows_compound) {
+    fn try_add(&mut self, item: Placed, policy: &impl Policy) -> bool {
+        if let Some((pred, arms)) = item.inst.mux().filter(|_| item.dot_new) {
+            return policy.splits_muxes() && self.try_add_split(item, pred, arms);
+        }
+        for index in (0..self.bundle.items.len()).filter(|_| policy.allows_compound()) {
             let partner = self.bundle.items[index];
             let feeds_store = |other: &Placed| other.inst.row().new_value_operand().is_some();
             let in_step = if item.inst.guard.is_some() {
@@ -238,6 +243,19 @@ impl Scheduler {
             }
         }
         self.bundle.try_add(item)
+    }
+
+    fn try_add_split(&mut self, mux: Placed, pred: Reg, arms: [Arm; 2]) -> bool {
+        let (mut trial, result) = (self.bundle.clone(), mux.inst.def());
+        let mut needed = arms.into_iter().zip([true, false]).filter(|arm| arm.0 != Arm::Reg(result));
+        let fits = needed.all(|(arm, sense)| {
+            let transfer = arm.transfer(result).at(mux.inst.loc).guarded(Guard::when(pred, sense));
+            transfer.is_some_and(|inst| trial.try_add(Placed { inst, ..mux }))
+        });
+        if fits {
+            self.bundle = trial;
+        }
+        fits
     }
 
     fn retire(&mut self, insts: &[Inst], policy: &mut impl Policy, index: usize) {
@@ -270,7 +288,8 @@ impl Scheduler {
             let partner = || self.bundle.items.iter().find(|other| other.origin == edge.from);
             match edge.way {
                 Way::Freely => {}
-                Way::DotNew => item.dot_new = true,
+                Way::DotNew | Way::Split => item.dot_new = true,
+                Way::AfterStore => item.after_store = true,
                 Way::NewValue => {
                     forwarded = Some(partner().filter(|other| !other.inst.kind().is_branch())?)
                 }
@@ -327,7 +346,7 @@ impl Scheduler {
     ) -> bool {
         let node = &self.nodes[compare];
         let outputs = &self.outputs[node.first_output as usize..][..node.output_count as usize];
-        policy.allows_compound(jump)
+        policy.allows_compound()
             && outputs.iter().all(|output| output.0 as usize >= jump)
             && fusion::compound(&insts[compare], &insts[jump]).is_some()
     }

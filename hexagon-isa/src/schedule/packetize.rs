@@ -14,6 +14,7 @@ use crate::mir::{Block, Exit, Function, Guard, HardwareLoop, Inst, Link};
 use crate::pipeline::Env;
 use crate::settings::Switch;
 use alloc::vec::Vec;
+use core::cmp::Ordering;
 use smallvec::SmallVec;
 
 pub(crate) struct Packet {
@@ -79,7 +80,11 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
                     let target = data.edges[edge].target;
                     (Some(target) == next, sole_return(func, target).is_some())
                 };
-                let taken = usize::from(is_last(0) > is_last(1));
+                let taken = match is_last(0).cmp(&is_last(1)) {
+                    // The second jump may get a packet of its own, so it should be the rarer.
+                    Ordering::Equal => data.likely_edge.map_or(0, usize::from),
+                    order => usize::from(order.is_gt()),
+                };
                 let jump =
                     jump_to(func, data.edges[taken].target, Some(Guard::when(pred, taken == 0)));
                 trace.insts.push(jump.at(data.exit_loc));
@@ -130,6 +135,7 @@ struct Late<'a> {
     frees_guard: &'a [bool],
     plan: &'a [u32],
     compounds: bool,
+    splits_muxes: bool,
     new_value_jumps: bool,
 }
 
@@ -138,8 +144,12 @@ impl Policy for Late<'_> {
         self.plan.get(node).copied()
     }
 
-    fn allows_compound(&self, _: usize) -> bool {
+    fn allows_compound(&self) -> bool {
         self.compounds
+    }
+
+    fn splits_muxes(&self) -> bool {
+        self.splits_muxes
     }
 
     fn allows_new_value_jump(&self, node: usize) -> bool {
@@ -246,6 +256,7 @@ impl Trace {
             frees_guard: &self.frees_guard[range],
             plan: &[],
             compounds: env.is_on(Switch::Compounds),
+            splits_muxes: env.may_grow() && env.is_on(Switch::ExpandCondsets),
             new_value_jumps: env.is_on(Switch::NewValueJump),
         };
         let first = out.len();

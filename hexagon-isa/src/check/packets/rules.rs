@@ -82,10 +82,9 @@ fn is_integer_arithmetic(word: &Word) -> bool {
         && !compares_floats
 }
 
-/// A load after a store is the `:mem_noshuf` encoding, in which the load sees the stored value.
+/// Only a plain load can be put after a store, whose value it then sees.
 fn memory_order(packet: &Packet) -> Verdict {
-    let mut after_store = packet.words.iter().skip_while(|word| !kind(word).is_store());
-    let load = after_store.find(|word| kind(word) == Kind::Load);
+    let load = packet.load_after_store().filter(|load| load.op.mode().is_none());
     load.map_or(Ok(()), |load| Err(format!("`{load}` follows a store")))
 }
 

@@ -28,6 +28,13 @@ pub(crate) fn run(func: &mut Function) {
             edges.push((worth * frequencies.edge(func, block, index), block, target));
         }
     }
+    for position in 0..func.order.len() {
+        let block = func.order[position];
+        if matches!(func.blocks[block].exit, Exit::Branch(_)) {
+            let [first, second] = [0, 1].map(|edge| frequencies.edge(func, block, edge));
+            func.blocks[block].likely_edge = Some(u8::from(second > first));
+        }
+    }
     edges.sort_by(|a, b| b.0.total_cmp(&a.0));
 
     let mut next: SecondaryMap<Block, Option<Block>> =

@@ -1,7 +1,7 @@
 //! Removes the transfers that allocation leaves and that the code can do without.
 //!
-//! A reader of a copy reads its source instead, as far down a run of blocks with one way in as both
-//! still hold the value; a reload of a spill counts as a copy. A value that is made only to be copied
+//! A reader of a copy reads its source instead, as long as both hold the value on every way in and
+//! no loop starts between; a reload of a spill counts as a copy. A value that is made only to be copied
 //! is made where the copy would put it. What is then unused goes. Linear.
 
 use crate::Error;
@@ -26,15 +26,17 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     let mut known = SecondaryMap::<Block, Copies>::with_capacity(func.blocks.len());
     for position in 0..func.order.len() {
         let block = func.order[position];
-        let mut copies = match cfg.preds(block) {
-            [only] if func.blocks[only.block].exit != Exit::Invoke => known[only.block].clone(),
-            _ => Copies::default(),
-        };
+        // Nothing is known yet of a back edge, nor ever of the edges of a call.
+        let mut arriving = cfg.preds(block).iter().map(|pred| &known[pred.block]);
+        let mut copies = arriving.next().cloned().unwrap_or_default();
+        arriving.for_each(|other| copies.meet(other));
         if !func.blocks[block].pipelined {
             let mut insts = core::mem::take(&mut func.blocks[block].insts);
             insts.retain_mut(|inst| copies.forward(func, inst, always));
             func.blocks[block].insts = insts;
-            known[block] = copies;
+            if func.blocks[block].exit != Exit::Invoke {
+                known[block] = copies;
+            }
         }
     }
     sweep(func, always, false);
@@ -50,6 +52,11 @@ struct Copies {
 }
 
 impl Copies {
+    fn meet(&mut self, other: &Copies) {
+        self.regs.retain(|copy| other.regs.contains(copy));
+        self.slots.retain(|entry| other.slots.contains(entry));
+    }
+
     fn source(&self, reg: Reg) -> Reg {
         let of = |reg: Reg| self.regs.iter().find(|copy| copy.0 == reg).map_or(reg, |copy| copy.1);
         if !reg.is_pair() {
@@ -136,7 +143,7 @@ fn sweep(func: &mut Function, always: RegSet, coalesce: bool) {
 }
 
 /// Makes the last of `insts` that writes `from` write `to` instead, and its readers follow.
-fn redirect(func: &Function, insts: &mut [Inst], from: Reg, to: Reg) -> Option<()> {
+pub(super) fn redirect(func: &Function, insts: &mut [Inst], from: Reg, to: Reg) -> Option<()> {
     let back = insts.iter().rev().take(REACH).position(|inst| func.writes(inst).touches(from))?;
     let start = insts.len() - 1 - back;
     let (writer, later) = insts[start..].split_first_mut()?;

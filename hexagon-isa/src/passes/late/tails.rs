@@ -5,9 +5,9 @@
 //! bounded share to the function's size.
 
 use crate::Error;
-use crate::analysis::{Cfg, Frequencies, Loops, PhysicalLiveness};
-use crate::inst::{Kind, Reg, RegSet};
-use crate::mir::{Block, Exit, Function, Inst};
+use crate::analysis::{Frequencies, Loops};
+use crate::inst::Kind;
+use crate::mir::{Block, Exit, Function};
 use crate::passes::ssa::simplify_cfg;
 use crate::pipeline::Env;
 use alloc::vec::Vec;
@@ -22,7 +22,6 @@ const MAX_CASES: usize = 64;
 const RARE: f32 = 0.1;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
-    fold_back_edges(func, env);
     simplify_cfg::run(func);
     if env.may_grow() {
         duplicate(func, |exit| !matches!(exit, Exit::Switch(..)));
@@ -57,6 +56,8 @@ fn duplicate(func: &mut Function, wanted: fn(Exit) -> bool) {
             _ if !wanted(tail.exit) => continue,
             Exit::Switch(..) if tail.edges.len() <= MAX_CASES => SHORT,
             Exit::None => SHORT_RETURN,
+            // Any packet can end a hardware loop.
+            Exit::EndLoop(_) => SHORT,
             Exit::Jump | Exit::Branch(_) if loops.depth(target) > 0 => SHORT_IN_LOOP,
             Exit::Jump | Exit::Branch(_) => SHORT,
             _ => continue,
@@ -79,54 +80,4 @@ fn duplicate(func: &mut Function, wanted: fn(Exit) -> bool) {
     if changed {
         simplify_cfg::run(func);
     }
-}
-
-/// Moves the allocator's transfers from the back edge of a hardware loop to before its end, where
-/// they can share its packets, if the way out can get back what they overwrite.
-fn fold_back_edges(func: &mut Function, env: &Env) {
-    let has_moves = |func: &Function, block: Block| {
-        let data = &func.blocks[block];
-        let back = &func.blocks[data.edges.first()?.target];
-        let is_edge_block = back.exit == Exit::Jump
-            && !back.insts.is_empty()
-            && back.insts.iter().all(|inst| inst.kind().is_pure());
-        (matches!(data.exit, Exit::EndLoop(_)) && is_edge_block).then(|| data.edges[0].target)
-    };
-    let blocks: Vec<(Block, Block)> =
-        func.order.iter().filter_map(|&block| Some((block, has_moves(func, block)?))).collect();
-    if blocks.is_empty() {
-        return;
-    }
-    let cfg = Cfg::in_order(func);
-    let liveness = PhysicalLiveness::new(func, env.frame.reserved());
-    for (block, back) in blocks.into_iter().filter(|&(_, back)| cfg.preds(back).len() == 1) {
-        let needed = liveness.live_in(func.blocks[block].edges[1].target);
-        if let Some(repairs) = repairs(func, &func.blocks[back].insts, needed) {
-            let mut moves = core::mem::take(&mut func.blocks[back].insts);
-            func.blocks[block].insts.append(&mut moves);
-            let way_out = func.split_edge(block, 1);
-            func.blocks[way_out].insts = repairs;
-        }
-    }
-}
-
-/// The copies that bring back the `needed` registers after `moves` have run, if any can.
-fn repairs(func: &Function, moves: &[Inst], mut needed: RegSet) -> Option<Vec<Inst>> {
-    // Undoing the moves from last to first restores each source. This picks the ones that matter.
-    let mut repairs = Vec::new();
-    for (index, inst) in moves.iter().enumerate() {
-        if func.writes(inst).meets(needed) {
-            return None;
-        }
-        let is_overwritten =
-            |from: &Reg| moves[index + 1..].iter().any(|later| func.writes(later).touches(*from));
-        if let Some(from) =
-            inst.copied().filter(|&from| needed.touches(from)).filter(is_overwritten)
-        {
-            needed = (needed - RegSet::single(from)) | RegSet::single(inst.def());
-            repairs.push(Inst::copy(from, inst.def()));
-        }
-    }
-    repairs.reverse();
-    Some(repairs)
 }

@@ -1,5 +1,6 @@
 //! Passes on loops, in SSA form.
 
+pub(crate) mod exit_values;
 pub(crate) mod hardware;
 pub(crate) mod hoist;
 mod induction;

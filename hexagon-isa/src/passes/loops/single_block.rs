@@ -2,7 +2,7 @@
 
 use crate::analysis::{Defs, Linear, Loops};
 use crate::inst::{Class, Op, Reg};
-use crate::mir::{Block, Exit, Function, Inst, Link, Regs};
+use crate::mir::{Block, Edge, Exit, Function, Inst, Link, Regs};
 use crate::passes::rewrite::Renaming;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
@@ -69,6 +69,23 @@ impl SingleBlock {
         func.blocks[entry].params.push(trips);
         func.blocks[entry].insts.push(self.set_up.replaced(op, &[trips], &[0]));
         entry
+    }
+
+    /// Appends `trips` iterations to `block`, starting from `firsts`, and has it leave the loop.
+    pub fn append_copies(&self, func: &mut Function, block: Block, firsts: &[Reg], trips: u32) {
+        let (body, mut renaming) = (func.blocks[self.body].clone(), Renaming::default());
+        body.params.iter().zip(firsts).for_each(|(&param, &first)| renaming.set(param, first));
+        for trip in 0..trips {
+            if trip > 0 {
+                advance(&mut renaming, &body.params, &body.edges[0].args);
+            }
+            for inst in &body.insts {
+                let copy = renaming.copy(func, inst);
+                func.blocks[block].insts.push(copy);
+            }
+        }
+        let args = body.edges[1].args.iter().map(|&arg| renaming.get(arg)).collect();
+        func.blocks[block].jump(Edge { target: body.edges[1].target, args });
     }
 
     pub fn remove_set_up(&self, func: &mut Function) {

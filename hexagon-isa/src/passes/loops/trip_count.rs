@@ -210,11 +210,13 @@ impl Counter {
         Some(Count { trips, unfinished: None })
     }
 
-    /// The furthest bound that the counter cannot step past without stopping.
+    /// The furthest bound that the counter cannot step past without stopping. Steps of one stop
+    /// short of that, since they could otherwise be 2^32.
     fn last_safe_bound(&self, signed: bool, or_equal: bool) -> i32 {
+        let slack = i32::from(self.step.abs() > 1) - i32::from(or_equal);
         extreme(signed, self.step > 0)
             .wrapping_sub(self.step)
-            .wrapping_sub(self.step.signum() * i32::from(or_equal))
+            .wrapping_add(self.step.signum() * slack)
     }
 
     /// The count of a loop that ends by passing its bound, given that the counter does not wrap.

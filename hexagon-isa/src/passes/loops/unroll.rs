@@ -4,12 +4,11 @@
 //! become one that can be pipelined. The pipeliner does the partial unrolling, since only it can
 //! tell when that pays. The growth for one loop is bounded.
 
-use super::single_block::{SingleBlock, advance, close};
+use super::single_block::{SingleBlock, close};
 use super::{canonical_loops, remark};
 use crate::analysis::{Cfg, Defs};
 use crate::inst::Op;
-use crate::mir::{Edge, Exit, Function, HardwareLoop, Link};
-use crate::passes::rewrite::Renaming;
+use crate::mir::{Exit, Function, HardwareLoop, Link};
 use crate::passes::ssa::{dead_code, peephole, simplify_cfg};
 use crate::pipeline::Env;
 use crate::settings::Switch;
@@ -40,22 +39,8 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) {
     close(func, &defs, chosen.iter().map(|(this, _)| this.body));
     for (this, trips) in chosen {
         remark(env, this.body, format_args!("unrolled into {trips} copies"));
-        let (params, nexts, body) =
-            (this.params(func), this.nexts(func), func.blocks[this.body].clone());
-        let mut renaming = Renaming::default();
-        params.iter().zip(this.firsts(func)).for_each(|(&param, first)| renaming.set(param, first));
         this.remove_set_up(func);
-        for trip in 0..trips {
-            if trip > 0 {
-                advance(&mut renaming, &params, &nexts);
-            }
-            for inst in &body.insts {
-                let copy = renaming.copy(func, inst);
-                func.blocks[this.preheader].insts.push(copy);
-            }
-        }
-        let args = body.edges[1].args.iter().map(|&arg| renaming.get(arg)).collect();
-        func.blocks[this.preheader].jump(Edge { target: body.edges[1].target, args });
+        this.append_copies(func, this.preheader, &this.firsts(func), trips);
     }
     Cfg::new(func);
     simplify_cfg::run(func);

@@ -58,6 +58,6 @@ fn as_bit_test(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
         _ => return None,
     };
     op.row()
-        .fits(&[imm])
+        .accepts(&[imm])
         .then(|| inst.replaced(op, &[def, operand.regs[1], operand.regs[2]], &[imm]))
 }

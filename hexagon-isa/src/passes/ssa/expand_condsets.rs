@@ -10,30 +10,12 @@
 
 use crate::analysis::Uses;
 use crate::inst::{Kind, Op, Reg};
-use crate::mir::{Function, Guard, Inst};
+use crate::mir::{Arm, Function, Guard, Inst};
 use crate::passes::rewrite::{Rewriter, rewrite};
 use alloc::vec::Vec;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Arm {
-    Reg(Reg),
-    Number(i32),
-}
-
-/// The predicate of a mux, and its values when that is true and when it is false.
-fn arms(inst: &Inst) -> Option<(Reg, [Arm; 2])> {
-    let [j, k] = inst.imms.map(Arm::Number);
-    match (inst.op, inst.uses()) {
-        (Op::Mux, &[pred, a, b]) => Some((pred, [Arm::Reg(a), Arm::Reg(b)])),
-        (Op::MuxRegImm, &[pred, a]) => Some((pred, [Arm::Reg(a), j])),
-        (Op::MuxImmReg, &[pred, b]) => Some((pred, [j, Arm::Reg(b)])),
-        (Op::MuxImms, &[pred]) => Some((pred, [j, k])),
-        _ => None,
-    }
-}
-
 pub(crate) fn run(func: &mut Function) {
-    if !func.insts().any(|inst| arms(inst).is_some()) {
+    if !func.insts().any(|inst| inst.mux().is_some()) {
         return;
     }
     walk(func, |rewriter, inst, dies| skip_when_idle(rewriter, inst, dies));
@@ -82,15 +64,8 @@ fn producer(rewriter: &Rewriter, arm: Arm, guard: Guard) -> Option<Inst> {
     inst.guarded(guard).filter(|guarded| inst.is_movable() && guarded.words() == inst.words())
 }
 
-fn transfer(result: Reg, arm: Arm) -> Inst {
-    match arm {
-        Arm::Reg(reg) => Inst::copy(result, reg),
-        Arm::Number(number) => Inst::new(Op::Set, &[result], &[number]),
-    }
-}
-
 fn expand(rewriter: &mut Rewriter, mux: &Inst, dies: impl Fn(Reg) -> bool) -> Option<()> {
-    let (pred, arms) = arms(mux)?;
+    let (pred, arms) = mux.mux()?;
     let guards = [true, false].map(|sense| Guard::when(pred, sense));
     let producers = [0, 1].map(|side| producer(rewriter, arms[side], guards[side]));
     let is_reusable = |side: usize| matches!(arms[side], Arm::Reg(reg) if dies(reg));
@@ -101,7 +76,7 @@ fn expand(rewriter: &mut Rewriter, mux: &Inst, dies: impl Fn(Reg) -> bool) -> Op
         _ => (0..2).find(|&side| is_reusable(1 - side) && rewriter.is_local(pred))?,
     };
     let mut second =
-        producers[side].or_else(|| transfer(mux.def(), arms[side]).guarded(guards[side]))?;
+        producers[side].or_else(|| arms[side].transfer(mux.def()).guarded(guards[side]))?;
     second.regs[0] = mux.def();
     second.otherwise = match (producers[1 - side], arms[1 - side]) {
         (Some(first), _) if first.kind() == Kind::Load => first.def(),
@@ -123,7 +98,7 @@ fn skip_when_idle(rewriter: &mut Rewriter, inst: &Inst, dies: impl Fn(Reg) -> bo
     }
     let operands = [1, 0].into_iter().filter(|&index| index == 1 || inst.row().commutes);
     let guarded = operands.into_iter().find_map(|index| {
-        let (pred, arms) = arms(&rewriter.sole_def(inst.uses()[index])?)?;
+        let (pred, arms) = rewriter.sole_def(inst.uses()[index])?.mux()?;
         let active = 1 - arms.iter().position(|&arm| arm == Arm::Number(0))?;
         let kept = inst.uses()[1 - index];
         let plain = match arms[active] {

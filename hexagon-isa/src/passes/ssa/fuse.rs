@@ -22,6 +22,8 @@ const SHORT_BLOCK: u32 = 8;
 struct Load {
     all: u32,
     upper: u32,
+    /// Its longest chain; 0 for a loop, whose iterations may overlap.
+    depth: u32,
 }
 
 fn needs_upper_slot(inst: &Inst) -> bool {
@@ -30,16 +32,26 @@ fn needs_upper_slot(inst: &Inst) -> bool {
 
 pub(crate) fn run(func: &mut Function) {
     let mut loads = SecondaryMap::<_, Load>::new();
+    let mut depths = alloc::vec![(func.entry(), 0); func.units()];
     for &block in &func.order {
         let insts = &func.blocks[block].insts;
+        let is_loop = func.blocks[block].successors().any(|next| next == block);
+        let chains = insts.iter().filter(|_| !is_loop).map(|inst| {
+            let inputs = inst.uses().iter().map(|reg| depths[reg.unit()]);
+            let depth = inputs.filter(|input| input.0 == block).fold(0, |a, b| a.max(b.1)) + 1;
+            inst.defs().iter().for_each(|def| depths[def.units()].fill((block, depth)));
+            depth
+        });
         loads[block] = Load {
             all: insts.len() as u32,
             upper: insts.iter().filter(|i| needs_upper_slot(i)).count() as u32,
+            depth: chains.max().unwrap_or(0),
         };
     }
     rewrite(func, |rewriter, outer| {
         let load = &mut loads[rewriter.block];
-        let has_room = 2 * (load.upper + 1) <= load.all.saturating_sub(1).max(SHORT_BLOCK);
+        let has_room = load.upper < load.depth + load.depth / 2
+            || 2 * (load.upper + 1) <= load.all.saturating_sub(1).max(SHORT_BLOCK);
         let Some((inner, joined)) = best_join(rewriter, &outer, has_room) else {
             return rewriter.keep(in_any_slot(outer));
         };

@@ -17,6 +17,9 @@ pub(crate) fn run(func: &mut Function) {
         if is_idle_trap(rewriter, &known, &inst) {
             return;
         }
+        if range_test(rewriter, &known, &inst).is_some() {
+            return;
+        }
         if let Some(field) = extension(rewriter, &inst) {
             let unused = 32 - field.width as u32;
             let bits = known.of(field.source);
@@ -70,6 +73,28 @@ fn is_idle_trap(rewriter: &Rewriter, known: &KnownBits, inst: &Inst) -> bool {
     guard.and_then(|guard| rewriter.def(guard.pred)).is_some_and(|test| {
         test.is(Op::CmpGtuImm) && known.of(test.uses()[0]).possible() <= test.imms[0] as u32
     })
+}
+
+/// Replaces a test that a narrow sum exceeds a bound by one on a whole word, if the sum's operand
+/// is as narrow. Of the values that pass and those that do not, one set is a range that does not wrap.
+fn range_test(rewriter: &mut Rewriter, known: &KnownBits, inst: &Inst) -> Option<()> {
+    let masked = rewriter.sole_def(*inst.uses().first().filter(|_| inst.is(Op::CmpGtuImm))?)?;
+    let field = extension(rewriter, &masked).filter(|field| !field.signed && field.width < 31)?;
+    let add = rewriter.sole_def(field.source).filter(|add| add.is(Op::AddImm))?;
+    let (value, mask, bound) = (add.uses()[0], (1 << field.width) - 1, inst.imms[0]);
+    if known.of(value).possible() > mask as u32 || !(0..mask).contains(&bound) {
+        return None;
+    }
+    let least = add.imms[0].wrapping_neg() & mask;
+    if least + bound <= mask {
+        let above = rewriter.compute(Op::AddImm, &[value], &[-least]);
+        rewriter.push(inst.replaced(Op::CmpGtuImm, &[inst.def(), above], &[bound]));
+    } else {
+        let above = rewriter.compute(Op::AddImm, &[value], &[mask - least - bound]);
+        let fails = rewriter.compute(Op::CmpGtuImm, &[above], &[mask - bound - 1]);
+        rewriter.push(inst.replaced(Op::PNot, &[inst.def(), fails], &[]));
+    }
+    Some(())
 }
 
 /// The low bits that `inst` extends, if that is all it does.

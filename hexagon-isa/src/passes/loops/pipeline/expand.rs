@@ -71,23 +71,29 @@ pub(super) fn run(func: &mut Function, this: &SingleBlock, plan: &Plan, streams:
     let outputs =
         plan.body.outputs.iter().map(|&reg| expander.afterwards(func, epilogue, reg)).collect();
     let done = Edge { target: func.blocks[this.body].edges[1].target, args: outputs };
-    let left_over = match this.known_trips().map(|trips| trips % copies as u32) {
-        _ if copies == 1 => return func.blocks[epilogue].jump(done),
-        Some(0) => return func.blocks[epilogue].jump(done),
-        Some(trips) => func.append(epilogue, Op::Set, &[], &[trips as i32]),
-        None => func.append(epilogue, Op::AndImm, this.set_up.uses(), &[copies - 1]),
-    };
+    let left_over = this.known_trips().map(|trips| trips % copies as u32);
+    if copies == 1 || left_over == Some(0) {
+        return func.blocks[epilogue].jump(done);
+    }
     let nexts = this.params(func).into_iter().map(|param| {
         let pointer = plan.body.pointers.iter().find(|pointer| pointer.param == param);
         expander.afterwards(func, epilogue, pointer.map_or(param, |pointer| pointer.next))
     });
-    let rest = Edge { target: plain, args: nexts.chain([left_over]).collect() };
-    if this.known_trips().is_some() {
-        func.blocks[epilogue].jump(rest);
-    } else {
-        let is_done = func.append(epilogue, Op::CmpEqImm, &[left_over], &[0]);
-        func.blocks[epilogue].branch(is_done, done, rest);
+    let mut nexts: Regs = nexts.collect();
+    if let Some(trips) = left_over {
+        return this.append_copies(func, epilogue, &nexts, trips);
     }
+    let left_over = func.append(epilogue, Op::AndImm, this.set_up.uses(), &[copies - 1]);
+    let is_done = func.append(epilogue, Op::CmpEqImm, &[left_over], &[0]);
+    let rest = if copies == 2 {
+        let last = func.new_block(false);
+        this.append_copies(func, last, &nexts, 1);
+        Edge::to(last)
+    } else {
+        nexts.push(left_over);
+        Edge { target: plain, args: nexts }
+    };
+    func.blocks[epilogue].branch(is_done, done, rest);
 }
 
 /// Ends the preheader with the choice between the pipelined loop and the plain one.

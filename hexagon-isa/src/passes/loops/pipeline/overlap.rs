@@ -162,9 +162,10 @@ impl Streams {
             };
             let [(low_a, length_a), (low_b, length_b)] =
                 [a, b].map(|stream| extent(stream, &iterations));
-            // B starts at least A's length above A, and ends before it comes round to A again.
-            let above = low_b.plus(&low_a, -1).plus(&length_b, 1).build(func, out);
-            let both = length_a.plus(&length_b, 1);
+            // They meet if B's last byte is no further above A's first than their lengths allow.
+            let less_one = length_b.plus(&Linear::number(1), -1);
+            let above = low_b.plus(&low_a, -1).plus(&less_one, 1).build(func, out);
+            let both = length_a.plus(&less_one, 1);
             holds.push(match both.as_number() {
                 Some(both) => emit(func, out, Op::CmpGtuImm, &[above], &[both - 1]),
                 None => {

@@ -1,0 +1,132 @@
+//! Works out the counters that a loop leaves behind, so that the loop need not keep them.
+//!
+//! ```text
+//! top: j = i + 1; ...; if c goto top(j); use(i)    =>    ...; use(j - 1)
+//! ```
+//!
+//! A counter's old value would need a register of its own, and a copy on the way round. In a
+//! hardware loop of one block, a counter that only later code reads then follows from the count.
+//! Linear.
+
+use super::canonical_loops;
+use super::single_block::SingleBlock;
+use crate::analysis::{Cfg, Defs, Dominators, Linear, Loops};
+use crate::inst::{Op, Reg};
+use crate::mir::{Block, Function, Inst};
+use crate::passes::rewrite::{Aliases, Renaming};
+use crate::passes::ssa::dead_code;
+use crate::pipeline::Env;
+use alloc::vec::Vec;
+use cranelift_codegen::FxHashMap;
+
+/// A parameter of a loop's header, whose next value is `step` more and is made in `home`.
+#[derive(Clone, Copy)]
+struct Counter {
+    index: usize,
+    first: Reg,
+    next: Reg,
+    step: i32,
+    home: Block,
+}
+
+pub(crate) fn run(func: &mut Function, _: &mut Env) {
+    let (cfg, loops) = canonical_loops(func);
+    let defs = Defs::new(func);
+    let counters = counters(func, &defs, &loops);
+    if counters.is_empty() {
+        return;
+    }
+    let dominators = Dominators::new(func, &cfg);
+    // Whether `reg` is a counter that has been stepped in `from`, and `to` is beyond its loop.
+    let is_old = |reg: Reg, from: Block, to: Block| {
+        counters.get(&reg).is_some_and(|counter| {
+            !loops.contains(counter.index, to) && dominators.dominates(counter.home, from)
+        })
+    };
+    let mut aliases = Aliases::default();
+    for (index, this) in loops.all.iter().enumerate().filter(|(_, this)| this.height == 0) {
+        if let Ok(single) = SingleBlock::new(func, &defs, &loops, index) {
+            let params = func.blocks[this.header].params.clone();
+            let own = params.iter().filter_map(|param| Some((*param, *counters.get(param)?)));
+            own.for_each(|(param, counter)| count_ahead(func, &single, param, counter, &mut aliases));
+        }
+    }
+    for position in 0..func.order.len() {
+        let block = func.order[position];
+        step_back(func, &counters, block, |reg| is_old(reg, block, block));
+        for edge in 0..func.blocks[block].edges.len() {
+            let target = func.blocks[block].edges[edge].target;
+            if func.blocks[block].edges[edge].args.iter().any(|&arg| is_old(arg, block, target)) {
+                let way_out = func.split_edge(block, edge);
+                step_back(func, &counters, way_out, |reg| is_old(reg, block, target));
+            }
+        }
+    }
+    Cfg::new(func);
+    if !aliases.is_empty() {
+        aliases.apply(func);
+        dead_code::run(func);
+    }
+}
+
+fn counters(func: &Function, defs: &Defs, loops: &Loops) -> FxHashMap<Reg, Counter> {
+    let mut counters = FxHashMap::default();
+    for (index, this) in loops.all.iter().enumerate() {
+        let Some((preheader, latch)) = this.simple() else { continue };
+        let firsts = &func.blocks[preheader].edges[0].args;
+        let nexts = &func.blocks[latch.block].edges[latch.edge].args;
+        for ((&param, &first), &next) in func.blocks[this.header].params.iter().zip(firsts).zip(nexts) {
+            let add = defs.inst(func, next).filter(|add| add.is(Op::AddImm) && add.uses() == [param]);
+            if let Some((add, home)) = add.zip(defs.block(next)) {
+                counters.insert(param, Counter { index, first, next, step: add.imms[0], home });
+            }
+        }
+    }
+    counters
+}
+
+/// Makes `block` get each counter that `is_old` from its next value.
+fn step_back(
+    func: &mut Function,
+    counters: &FxHashMap<Reg, Counter>,
+    block: Block,
+    is_old: impl Fn(Reg) -> bool,
+) {
+    let mut old: Vec<Reg> = func.blocks[block].exit_uses().filter(|&reg| is_old(reg)).collect();
+    for inst in &func.blocks[block].insts {
+        func.each_use(inst, |reg| old.extend(is_old(reg).then_some(reg)));
+    }
+    if old.is_empty() {
+        return;
+    }
+    old.sort_unstable();
+    old.dedup();
+    let mut renaming = Renaming::default();
+    let steps = old.into_iter().map(|reg| {
+        let Counter { next, step, .. } = counters[&reg];
+        Inst::new(Op::AddImm, &[renaming.fresh(func, reg), next], &[step.wrapping_neg()])
+    });
+    let steps: Vec<Inst> = steps.collect();
+    func.map_block_uses(block, |reg| renaming.get(reg));
+    func.blocks[block].insts.splice(0..0, steps);
+}
+
+/// If the loop does nothing with a counter but step it, puts its last value in the preheader.
+fn count_ahead(
+    func: &mut Function,
+    this: &SingleBlock,
+    param: Reg,
+    Counter { first, next, step, .. }: Counter,
+    aliases: &mut Aliases,
+) {
+    let data = &func.blocks[this.body];
+    let is_counter = |reg: Reg| usize::from(reg == param || reg == next);
+    let mut reads: usize = data.edges[0].args.iter().copied().map(is_counter).sum();
+    data.insts.iter().for_each(|inst| func.each_use(inst, |reg| reads += is_counter(reg)));
+    if reads == 2 {
+        let mut insts = Vec::new();
+        let last = Linear::reg(first).plus(&this.trips, step).build(func, &mut insts);
+        func.blocks[this.preheader].insts.append(&mut insts);
+        aliases.set(next, last);
+    }
+}
