@@ -64,7 +64,8 @@ def sqlite() -> Workload:
     return Workload("sqlite", (source,), (BENCH / "programs/sqlite.c",), flags, ("-O2",))
 
 
-SUITES = ("kernels", "held-out", "programs")
+_FOLDERS = ("kernels", "arrays", "held-out")
+SUITES = (*_FOLDERS, "programs")
 
 
 def select(name: str) -> list[Workload]:
@@ -74,11 +75,11 @@ def select(name: str) -> list[Workload]:
         return [program() for program in programs.values()]
     if name in programs:
         return [programs[name]()]
-    if name in SUITES:
+    if name in _FOLDERS:
         return _kernels(name)
     if name.endswith(".c") and Path(name).is_file():
         return [Workload(f"other/{Path(name).stem}", (Path(name).resolve(),))]
-    kernels = {kernel.name: kernel for kernel in _kernels("kernels") + _kernels("held-out")}
+    kernels = {kernel.name: kernel for folder in _FOLDERS for kernel in _kernels(folder)}
     if name not in kernels:
         known = ", ".join([*SUITES, *programs, *kernels])
         raise Failed(f"`{name}` is neither a C file nor any of {known}")

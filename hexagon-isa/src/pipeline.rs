@@ -81,6 +81,7 @@ const SSA_PASSES: &[Pass] = &[
     ("split-branches", On(Switch::CfgOptimizer), Plain(ssa::split_branches::run)),
     ("hoist-masks", On(Switch::Hoisting), OnLoops(loops::masks::run)),
     ("hardware-loops", On(Switch::HardwareLoops), OnLoops(loops::hardware::run)),
+    ("vectorize", On(Switch::Vectorizer), OnLoops(loops::vectorize::run)),
     ("unroll", On(Switch::Unrolling), OnLoops(loops::unroll::run)),
     ("common-gep", On(Switch::CommonGep), Plain(ssa::common_gep::run)),
     ("cse", Optimizing, Plain(ssa::cse::run)),

@@ -11,6 +11,7 @@ mod exceptions;
 mod loops;
 mod scalars;
 mod statements;
+mod streams;
 mod style;
 mod values;
 mod vectors;
@@ -77,16 +78,30 @@ fn input(c: &mut Choices, style: &Style, index: usize) -> Input {
         let distance = c.pick(&[0, 4, 8, 16, 32]);
         (offset as u32).wrapping_add_signed(c.i32(-distance..=distance)) & !(alignment - 1)
     };
-    let runs_off = style.faults && c.one_in(3);
-    let first = near(c, if runs_off { memory::HIGH.end - 48 } else { memory::HIGH.start + middle });
-    let second = match style.disjoint {
-        true => memory::LOW.start + if runs_off && c.bool() { 48 } else { middle },
-        false => first as usize,
+    let (offsets, trips) = match style.stream {
+        Some(element) => {
+            let trips =
+                c.u32(..=streams::MAX_TRIPS * (index as u32 + 1) / CALLS_PER_PROGRAM as u32);
+            // An array that ends at the unmapped page shows any read beyond it.
+            let last = memory::HIGH.end - (trips * element.bytes()) as usize;
+            let first = if c.bool() { last as u32 } else { near(c, memory::HIGH.start + middle) };
+            let second = c.pick(&[memory::LOW.start + middle, first as usize - 32]);
+            ([first, near(c, second)], trips)
+        }
+        None => {
+            let runs_off = style.faults && c.one_in(3);
+            let first =
+                near(c, if runs_off { memory::HIGH.end - 48 } else { memory::HIGH.start + middle });
+            let second = match style.disjoint {
+                true => memory::LOW.start + if runs_off && c.bool() { 48 } else { middle },
+                false => first as usize,
+            };
+            let ranges = [0..2, 2..4, 4..7, 7..10, 10..20, 0..45];
+            ([first, near(c, second)], c.u32(ranges[index].clone()))
+        }
     };
-    let [first, second] = [first, near(c, second)].map(|offset| TEST_MEMORY.start + offset);
-    let trips =
-        [c.u32(..=1), c.u32(2..=3), c.u32(4..=6), c.u32(7..=9), c.u32(10..=19), c.u32(..45)];
-    let words = [first, second, trips[index], c.integer(32) as u32];
+    let [first, second] = offsets.map(|offset| TEST_MEMORY.start + offset);
+    let words = [first, second, trips, c.integer(32) as u32];
     let mut args: Vec<DataValue> = words.map(|word| DataValue::I32(word as i32)).into();
     args.extend([DataValue::I64(c.integer(64) as i64), DataValue::I8(c.integer(8) as i8)]);
     let mask = c.weighted(&[(4, !0), (1, 0x0303_0303), (1, 0x8000_0007), (1, 0xc1f0_0000)]);
@@ -155,7 +170,10 @@ impl Generator<'_, '_> {
         }
         this.declare_arrays(&params[..pointers]);
         this.declare_variables(if is_entry { style.variables } else { style.variables / 2 });
-        this.body();
+        match style.stream.filter(|_| is_entry) {
+            Some(element) => this.stream_loop([params[0], params[1]], element),
+            None => this.body(),
+        }
         this.b.ins().jump(end, &[]);
         this.b.switch_to_block(end);
         this.finish();

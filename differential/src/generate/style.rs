@@ -20,6 +20,8 @@ pub struct Style {
     pub expression_depth: u32,
     /// Whether the function is one nest of loops over arrays.
     pub is_kernel: bool,
+    /// If the function is instead one plain loop over arrays, the usual type of their elements.
+    pub stream: Option<Type>,
     /// Whether only the everyday operations are used.
     pub is_plain: bool,
     pub callees: usize,
@@ -68,6 +70,7 @@ impl Style {
             statements: c.usize(1..=if is_kernel { 4 } else { 8 }),
             expression_depth: c.u32(1..=3),
             is_kernel,
+            stream: c.one_in(6).then(|| c.pick(&[I8, I8, I16, I16, I32])),
             is_plain: c.one_in(2),
             callees,
             exceptions: c.bool() && has(settings, FRAME_POINTERS),

@@ -69,7 +69,7 @@ fn weight(func: &Function, cfg: &Cfg, loops: &Loops, block: Block, edge: usize) 
     if loops.innermost(block).is_some_and(|index| !loops.contains(index, target)) {
         return 1.0 / (TRIPS - 1.0);
     }
-    let mut weight = 1.0;
+    let mut weight = if target == block { 3.0 } else { 1.0 };
     let after = if next.exit == Exit::Jump { next.edges[0].target } else { target };
     if loops.depth(after) > loops.depth(block) {
         weight *= 3.0;

@@ -84,10 +84,7 @@ impl Linear {
 
     /// Appends instructions that compute the value to `out`, and returns their result.
     pub fn build(&self, func: &mut Function, out: &mut Vec<Inst>) -> Reg {
-        let mut emit = |op: Op, uses: &[Reg], imms: &[i32]| {
-            out.push(func.new_inst(op, uses, imms));
-            out[out.len() - 1].def()
-        };
+        let mut emit = |op: Op, uses: &[Reg], imms: &[i32]| func.emit(out, op, uses, imms);
         let mut terms = self.terms.clone();
         terms.sort_by_key(|&(_, times)| (times != 1, times < 0));
         let mut constant = self.constant;
@@ -112,6 +109,12 @@ impl Linear {
             Some(sum) => emit(Op::AddImm, &[sum], &[constant]),
             None => emit(Op::Set, &[], &[constant]),
         }
+    }
+
+    /// The same, but never SP itself, which cannot be the argument of an edge.
+    pub fn build_virtual(&self, func: &mut Function, out: &mut Vec<Inst>) -> Reg {
+        let value = self.build(func, out);
+        if value.is_virtual() { value } else { func.emit(out, Op::AddImm, &[value], &[0]) }
     }
 }
 

@@ -42,16 +42,14 @@ fn words(items: &[Placed]) -> SmallVec<[Word; 4]> {
     items.iter().enumerate().map(word).collect()
 }
 
-/// A duplex cannot carry the end of a loop, nor put a load after a store, and a linker fills it only
-/// with an absolute address.
+/// A duplex cannot carry the end of a loop, and a linker fills it only with an absolute address.
 fn find_duplex(packet: &Packet, words: &[Word], allowed: bool) -> Option<Duplex> {
     let usable = |index: usize| {
-        let item = &packet.items[index];
-        let is_linkable = matches!(
-            item.inst.link,
+        let link = packet.items[index].inst.link;
+        matches!(
+            link,
             Link::None | Link::Call(_) | Link::Table(_) | Link::Symbol(_, Reference::Direct)
-        );
-        is_linkable && !item.after_store
+        )
     };
     (allowed && word_count(packet) > least_words(packet)).then(|| duplex::find(words, usable))?
 }

@@ -100,18 +100,14 @@ impl Packet {
         })
     }
 
-    /// The load that comes after a store, and so sees what it writes.
-    pub fn load_after_store(&self) -> Option<&Word> {
-        let mut after = self.words.iter().skip_while(|word| !word.op.row().kind.is_store());
-        after.find(|word| word.op.row().kind == Kind::Load)
-    }
-
     /// What follows its closing brace in assembly.
-    pub fn suffix(&self) -> impl fmt::Display {
-        let [inner, outer] = self.ends_loop;
-        let is_ordered = self.load_after_store().is_some();
-        let marks = [(inner, ":endloop0"), (outer, ":endloop1"), (is_ordered, ":mem_noshuf")];
-        fmt::from_fn(move |f| marks.iter().filter(|mark| mark.0).try_for_each(|m| f.write_str(m.1)))
+    pub fn loop_marks(&self) -> &'static str {
+        match self.ends_loop {
+            [false, false] => "",
+            [true, false] => ":endloop0",
+            [false, true] => ":endloop1",
+            [true, true] => ":endloop0:endloop1",
+        }
     }
 
     /// Where a direct branch goes, or where the loop that `word` sets up starts.
@@ -126,7 +122,7 @@ impl fmt::Display for Packet {
         for (index, word) in self.words.iter().enumerate() {
             write!(f, "{} {word}", if index == 0 { "{" } else { ";" })?;
         }
-        write!(f, " }}{}", self.suffix())
+        write!(f, " }}{}", self.loop_marks())
     }
 }
 

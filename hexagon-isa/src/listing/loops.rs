@@ -50,7 +50,11 @@ pub(super) fn describe(
     latches.keys().map(|&header| (header, comment(header))).collect()
 }
 
-fn successors(packets: &[Packet], entries: &[usize], target: impl Fn(&Packet, u32, &Word) -> Option<usize>) -> Graph {
+fn successors(
+    packets: &[Packet],
+    entries: &[usize],
+    target: impl Fn(&Packet, u32, &Word) -> Option<usize>,
+) -> Graph {
     let mut set_ups = BTreeMap::new();
     let mut graph: Graph = vec![SmallVec::new(); packets.len()];
     for (index, packet) in packets.iter().enumerate() {

@@ -269,7 +269,7 @@ impl<'a> Printer<'a> {
             let mut text = String::from(if index == 0 { "    { " } else { "      " });
             word.print(&mut text, symbol.as_ref().map(|symbol| symbol as &dyn fmt::Display))?;
             if index + 1 == packet.words.len() {
-                write!(text, " }}{}", packet.suffix())?;
+                write!(text, " }}{}", packet.loop_marks())?;
             }
 
             let mut comment = String::new();

@@ -249,6 +249,14 @@ impl Inst {
         tied.chain(self.otherwise.is_some().then(|| (self.def(), self.otherwise)))
     }
 
+    /// The input that its first result overwrites, if there is one.
+    pub fn tied_input_mut(&mut self) -> Option<&mut Reg> {
+        match self.row().regs.iter().position(|field| field.tied.is_some()) {
+            Some(operand) => Some(&mut self.regs[operand]),
+            None => self.otherwise.is_some().then_some(&mut self.otherwise),
+        }
+    }
+
     /// What it computes, if the table says and neither a guard nor a link is in the way.
     #[inline]
     pub fn meaning(&self) -> Option<&'static Expr> {

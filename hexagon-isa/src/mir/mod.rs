@@ -89,6 +89,8 @@ pub(crate) struct BlockData {
     pub cold: bool,
     /// The instructions are a modulo schedule, whose packets `Inst::packet` marks.
     pub pipelined: bool,
+    /// For a loop of one block: its likely count, if that is less than other loops'.
+    pub usual_trips: Option<u8>,
     /// An edge that is known to be taken nearly always; after `layout`, a branch's likelier edge.
     pub likely_edge: Option<u8>,
 }
@@ -231,6 +233,13 @@ impl Function {
         }
         inst.regs[defs..row.regs.len()].copy_from_slice(uses);
         inst
+    }
+
+    /// Appends a computation to `out`, and returns its result.
+    pub fn emit(&mut self, out: &mut Vec<Inst>, op: Op, uses: &[Reg], imms: &[i32]) -> Reg {
+        let inst = self.new_inst(op, uses, imms);
+        out.push(inst);
+        inst.def()
     }
 
     /// Appends a computation to `block`, and returns its result.

@@ -8,10 +8,11 @@
 //! one, with moves between. With the copies, `v` has no demands and gets one callee-saved register.
 
 use super::webs::Webs;
-use crate::analysis::{Defs, Uses};
-use crate::inst::{Class, Op};
-use crate::mir::{Exit, Function, Inst, Link};
+use crate::analysis::Uses;
+use crate::inst::{Class, Op, Reg};
+use crate::mir::{BlockData, Exit, Function, Inst, Link};
 use alloc::vec::Vec;
+use cranelift_codegen::FxHashMap;
 
 pub(super) fn run(func: &mut Function, webs: &mut Webs) {
     for position in 0..func.order.len() {
@@ -46,24 +47,35 @@ pub(super) fn run(func: &mut Function, webs: &mut Webs) {
     }
 }
 
-/// Gives each parameter that is passed a small constant a register of its own for it. A shared
-/// one would have to be copied.
+/// Makes a small constant anew for each parameter that is passed it, and each instruction that
+/// overwrites it. A shared one would have to be copied.
 pub(super) fn unshare_constants(func: &mut Function) {
-    let (defs, uses) = (Defs::new(func), Uses::new(func));
-    for position in 0..func.order.len() {
+    let uses = Uses::new(func);
+    let is_shared = |inst: &&Inst| {
+        (inst.is(Op::Set) || inst.is(Op::CombineImms))
+            && inst.words() == 1
+            && uses.count(inst.def()) > 1
+    };
+    let shared: FxHashMap<Reg, Inst> =
+        func.insts().filter(is_shared).map(|inst| (inst.def(), *inst)).collect();
+    for position in (0..func.order.len()).filter(|_| !shared.is_empty()) {
         let block = func.order[position];
-        if func.blocks[block].exit != Exit::Jump {
-            continue;
-        }
-        for index in 0..func.blocks[block].edges[0].args.len() {
-            let arg = func.blocks[block].edges[0].args[index];
-            let shared = defs
-                .inst(func, arg)
-                .filter(|def| def.is(Op::Set) && def.words() == 1 && uses.count(arg) > 1);
-            if let Some(value) = shared.map(|def| def.imms[0]) {
-                func.blocks[block].edges[0].args[index] =
-                    func.append(block, Op::Set, &[], &[value]);
+        let mut data = core::mem::take(&mut func.blocks[block]);
+        let mut insts = Vec::with_capacity(data.insts.len());
+        let mut remake = |out: &mut Vec<Inst>, reg: &mut Reg| {
+            if let Some(constant) = shared.get(reg) {
+                *reg = func.emit(out, constant.op, &[], &constant.imms);
             }
+        };
+        for mut inst in data.insts {
+            if let Some(input) = inst.tied_input_mut().filter(|_| !data.pipelined) {
+                remake(&mut insts, input);
+            }
+            insts.push(inst);
         }
+        if data.exit == Exit::Jump {
+            data.edges[0].args.iter_mut().for_each(|arg| remake(&mut insts, arg));
+        }
+        func.blocks[block] = BlockData { insts, ..data };
     }
 }

@@ -43,7 +43,7 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
             isolate::run(func, &mut webs);
         }
         if has_pairs {
-            places = pairs::place(func, &cfg, &liveness, &mut webs, env.frame.allocatable);
+            places = pairs::place(func, &loops, &liveness, &mut webs, env.frame.allocatable);
         }
     }
 

@@ -1,14 +1,24 @@
-//! Picks a physical pair for each virtual pair, greedily, in the order of their definitions.
+//! Picks a physical pair for each virtual pair, greedily.
 //!
-//! A pair goes where the rest of its web is, or where a call wants it, if that place is free. A pair
-//! that finds no free place gets none, and is given one at each instruction that names it.
+//! A web gets one place for all its pairs if any is free for them all, so that its edges need no
+//! moves. Those in the deepest loops choose first. A pair that finds no free place gets none, and is
+//! given one at each instruction that names it.
 
 use super::webs::Webs;
-use crate::analysis::{Cfg, Liveness};
+use crate::abi::CALLEE_SAVED;
+use crate::analysis::{Liveness, Loops};
 use crate::inst::{Op, Reg, RegSet};
 use crate::mir::{Function, Inst};
+use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
+use cranelift_codegen::FxHashMap;
+use smallvec::SmallVec;
+
+/// For how many points a place should have been free. Taking it sooner would tie the new pair's
+/// definition behind the old one's last use.
+const REST: u32 = 12;
 
 /// The low halves, in order of preference: argument registers are the last caller-saved choice.
 const CHOICES: [u32; 14] = [6, 8, 10, 12, 14, 4, 2, 0, 16, 18, 20, 22, 24, 26];
@@ -34,134 +44,184 @@ pub(super) fn holds(free: RegSet, pair: Reg) -> bool {
     (RegSet::single(pair) - free).is_empty()
 }
 
-struct Placer<'a> {
-    func: &'a Function,
-    webs: &'a mut Webs,
-    allocatable: RegSet,
-    places: Places,
-    /// For the root of a web: where it has been put, or else where a call wants it.
-    wishes: Vec<Reg>,
-    /// For each unit, the index of its last use in the block being walked.
-    last_use: Vec<u32>,
-    /// The halves of the placed pairs that are live.
-    busy: RegSet,
-    /// The places given up by the last few instructions. Taking one again would tie the new pair's
-    /// definition behind the old one's last use.
-    recent: [RegSet; 3],
+/// A stretch of points at which one half of a pair is live, both ends included. An instruction
+/// reads at an even point, and writes at the next.
+#[derive(Clone, Copy)]
+struct Span {
+    half: u32,
+    first: u32,
+    last: u32,
 }
 
-const LIVE_OUT: u32 = u32::MAX;
+#[derive(Default)]
+struct Pair {
+    /// The latest first.
+    spans: SmallVec<[Span; 2]>,
+    /// The depth of the deepest loop that names it.
+    depth: u32,
+    /// For a combine, the halves of other pairs that it takes.
+    sources: [Option<Reg>; 2],
+}
+
+struct Placer<'a> {
+    func: &'a Function,
+    pairs: FxHashMap<Reg, Pair>,
+    places: Places,
+    /// For each physical word, the last point of each span that it holds, by the first.
+    taken: [BTreeMap<u32, u32>; 28],
+}
 
 pub(super) fn place(
     func: &Function,
-    cfg: &Cfg,
+    loops: &Loops,
     liveness: &Liveness,
     webs: &mut Webs,
     allocatable: RegSet,
 ) -> Places {
     let mut placer = Placer {
         func,
-        webs,
-        allocatable,
+        pairs: survey(func, loops, liveness),
         places: Places { places: vec![Reg::NONE; func.units()] },
-        wishes: vec![Reg::NONE; func.units()],
-        last_use: vec![0; func.units()],
-        busy: RegSet::EMPTY,
-        recent: [RegSet::EMPTY; 3],
+        taken: Default::default(),
     };
+    // For the root of a web, where a call wants it.
+    let mut wishes = FxHashMap::default();
     for call in func.insts().filter_map(|inst| func.call_of(inst)) {
         for fixed in call.args.iter().chain(&call.results) {
-            if placer.is_low_half(fixed.value) && fixed.place.number() % 2 == 0 {
-                placer.wishes[placer.webs.root(fixed.value.unit())] =
-                    Reg::pair(fixed.place.number());
+            if pair_of(func, fixed.value).is_some_and(|pair| pair.low() == fixed.value)
+                && fixed.place.number() % 2 == 0
+            {
+                wishes.insert(webs.root(fixed.value.unit()), Reg::pair(fixed.place.number()));
             }
         }
     }
-    for &block in &func.order {
-        let data = &func.blocks[block];
-        let live_before = cfg.preds(block).first().map_or(&[][..], |pred| liveness.out(pred.block));
-        for &reg in live_before.iter().chain(&data.params) {
-            placer.last_use[reg.units()].fill(0);
-        }
-        for (index, inst) in (1..).zip(&data.insts) {
-            func.each_use(inst, |reg| placer.last_use[reg.units()].fill(index));
-        }
-        liveness.out(block).iter().for_each(|reg| placer.last_use[reg.unit()] = LIVE_OUT);
-
-        let live_in = live_before.iter().filter(|reg| placer.last_use[reg.unit()] > 0);
-        placer.busy = live_in.filter_map(|&half| placer.place_of_half(half)).collect();
-        data.params.iter().for_each(|&param| placer.define(param, 0, None));
-        for (index, inst) in (1..).zip(&data.insts) {
-            placer.step(inst, index);
+    let members = placer.pairs.iter().map(|(&reg, pair)| {
+        (webs.root(reg.unit()), pair.spans.last().map_or(0, |span| span.first), reg)
+    });
+    let mut members: Vec<(usize, u32, Reg)> = members.collect();
+    members.sort_unstable();
+    let mut groups: Vec<&[(usize, u32, Reg)]> = members.chunk_by(|a, b| a.0 == b.0).collect();
+    groups.sort_by_cached_key(|group| {
+        let depth = group.iter().map(|member| placer.pairs[&member.2].depth).max();
+        (Reverse(depth), group.len() == 1, group[0].1)
+    });
+    for group in groups {
+        let regs: SmallVec<[Reg; 4]> = group.iter().map(|member| member.2).collect();
+        let allowed = allocatable - webs.clobbered(regs[0]);
+        let wish = wishes.get(&group[0].0).copied();
+        let mut place = placer.choose(&regs, allowed, wish).or(wish);
+        for reg in regs {
+            if let Some(free) = placer.choose(&[reg], allowed, place) {
+                placer.take(reg, free);
+                place = place.or(Some(free));
+            }
         }
     }
     placer.places
 }
 
-impl Placer<'_> {
-    fn is_low_half(&self, word: Reg) -> bool {
-        word.is_virtual() && self.func.owner(word.unit()) == Reg::pair(word.unit() as u32)
-    }
+/// The virtual pair that `reg` is or is half of.
+fn pair_of(func: &Function, reg: Reg) -> Option<Reg> {
+    reg.is_virtual().then(|| func.owner(reg.unit())).filter(|owner| owner.is_pair())
+}
 
-    fn place_of_half(&self, half: Reg) -> Option<Reg> {
-        let pair = half
-            .is_virtual()
-            .then(|| self.func.owner(half.unit()))
-            .filter(|owner| owner.is_pair())?;
-        Some(Reg::word(self.places.of(pair)?.number() + (half.unit() - pair.unit()) as u32))
-    }
-
-    fn step(&mut self, inst: &Inst, index: u32) {
-        let mut freed = RegSet::EMPTY;
-        self.func.each_use(inst, |reg| {
-            let dying = reg.parts().filter(|half| self.last_use[half.unit()] == index);
-            freed |= dying.filter_map(|half| self.place_of_half(half)).collect();
-        });
-        if !inst.row().early_defs {
-            self.busy = self.busy - freed;
+/// Walks the function backwards to find where each pair is live.
+fn survey(func: &Function, loops: &Loops, liveness: &Liveness) -> FxHashMap<Reg, Pair> {
+    let mut pairs: FxHashMap<Reg, Pair> = FxHashMap::default();
+    let mut point = 2 * (func.insts().count() + 2 * func.order.len()) as u32;
+    // The last point of each half that is live.
+    let mut live: FxHashMap<Reg, u32> = FxHashMap::default();
+    let halves = |reg: Reg| reg.parts().filter(move |_| pair_of(func, reg).is_some());
+    let close = |pairs: &mut FxHashMap<Reg, Pair>, word: Reg, first: u32, last: u32| {
+        let pair = func.owner(word.unit());
+        let (half, spans) =
+            ((word.unit() - pair.unit()) as u32, &mut pairs.entry(pair).or_default().spans);
+        match spans
+            .iter_mut()
+            .rev()
+            .take(2)
+            .find(|span| span.half == half && span.first == last + 1)
+        {
+            Some(later) => later.first = first,
+            None => spans.push(Span { half, first, last }),
         }
-        // A combine that keeps a half where it is needs no more than one transfer.
-        let kept = |(word, parity): (&Reg, u32)| {
-            self.place_of_half(*word).filter(|at| at.number() % 2 == parity)
-        };
-        let near = match inst.op {
-            Op::Combine => inst.uses().iter().zip([1, 0]).find_map(kept),
-            Op::CombineImmReg => kept((&inst.uses()[0], 0)),
-            Op::CombineRegImm => kept((&inst.uses()[0], 1)),
-            _ => None,
-        };
-        let func = self.func;
-        func.each_def(inst, |reg| {
-            self.define(reg, index, near.map(|at| Reg::pair(at.number() & !1)))
-        });
-        if inst.row().early_defs {
-            self.busy = self.busy - freed;
-        }
-        if !freed.is_empty() {
-            self.recent = [freed, self.recent[0], self.recent[1]];
-        }
-    }
-
-    fn define(&mut self, reg: Reg, index: u32, near: Option<Reg>) {
-        if !self.is_low_half(reg.low()) {
-            return;
-        }
-        let pair = Reg::pair(reg.unit() as u32);
-        let root = self.webs.root(pair.unit());
-        let free = self.allocatable - self.busy - self.webs.clobbered(pair);
-        let wishes = [Some(self.wishes[root]).filter(|wish| wish.is_some()), near];
-        let rested =
-            self.recent.iter().fold(free - crate::abi::CALLEE_SAVED, |free, &set| free - set);
-        let place = wishes.into_iter().flatten().find(|&wish| holds(free, wish));
-        let Some(place) = place.or_else(|| first_free(rested)).or_else(|| first_free(free)) else {
-            return;
-        };
-        self.places.places[pair.unit()] = place;
-        self.wishes[root] = place;
-        for (half, at) in pair.parts().zip(place.parts()) {
-            if self.last_use[half.unit()] > index {
-                self.busy.insert(at);
+    };
+    for &block in func.order.iter().rev() {
+        let (data, depth) = (&func.blocks[block], loops.depth(block));
+        live.extend(
+            liveness.out(block).iter().flat_map(|&reg| halves(reg)).map(|half| (half, point - 1)),
+        );
+        point -= 2;
+        for inst in data.insts.iter().rev() {
+            point -= 2;
+            let written = point + u32::from(!inst.row().early_defs);
+            func.each_def(inst, |reg| {
+                for half in halves(reg) {
+                    close(&mut pairs, half, written, live.remove(&half).unwrap_or(point + 1));
+                }
+            });
+            func.each_use(inst, |reg| {
+                halves(reg).for_each(|half| _ = live.entry(half).or_insert(point))
+            });
+            for &reg in inst.regs.iter().filter(|reg| reg.is_pair() && reg.is_virtual()) {
+                let pair = pairs.entry(reg).or_default();
+                pair.depth = pair.depth.max(if data.cold { 0 } else { depth });
+                if inst.defs() == [reg] {
+                    pair.sources = sources(inst);
+                }
             }
+        }
+        point -= 2;
+        live.drain().for_each(|(half, last)| close(&mut pairs, half, point, last));
+    }
+    pairs
+}
+
+/// The words that a combine puts in its low half and its high half.
+fn sources(inst: &Inst) -> [Option<Reg>; 2] {
+    match (inst.op, inst.uses()) {
+        (Op::Combine, &[high, low]) => [Some(low), Some(high)],
+        (Op::CombineImmReg, &[low]) => [Some(low), None],
+        (Op::CombineRegImm, &[high]) => [None, Some(high)],
+        _ => [None; 2],
+    }
+}
+
+impl Placer<'_> {
+    /// Whether `place` is free for all of `regs`, and has been for `rest` points.
+    fn is_free(&self, regs: &[Reg], place: Reg, rest: u32) -> bool {
+        regs.iter().flat_map(|reg| &self.pairs[reg].spans).all(|span| {
+            let before =
+                self.taken[(place.number() + span.half) as usize].range(..=span.last).next_back();
+            before.is_none_or(|(_, &last)| last + rest < span.first)
+        })
+    }
+
+    fn choose(&self, regs: &[Reg], allowed: RegSet, wish: Option<Reg>) -> Option<Reg> {
+        // A combine that keeps a half where it is needs no more than one transfer.
+        let sources = regs.iter().flat_map(|reg| self.pairs[reg].sources.into_iter().zip([0, 1]));
+        let near = sources.filter_map(|(word, half)| {
+            let pair = pair_of(self.func, word?).filter(|pair| pair.parts().nth(half) == word)?;
+            self.places.of(pair)
+        });
+        let all = CHOICES.into_iter().map(Reg::pair);
+        let rested =
+            all.clone().filter(|&place| !CALLEE_SAVED.touches(place)).map(|place| (place, REST));
+        let mut choices = wish
+            .into_iter()
+            .chain(near.take(2))
+            .map(|place| (place, 0))
+            .chain(rested)
+            .chain(all.map(|place| (place, 0)));
+        let found =
+            choices.find(|&(place, rest)| holds(allowed, place) && self.is_free(regs, place, rest));
+        found.map(|choice| choice.0)
+    }
+
+    fn take(&mut self, reg: Reg, place: Reg) {
+        self.places.places[reg.unit()] = place;
+        for span in &self.pairs[&reg].spans {
+            self.taken[(place.number() + span.half) as usize].insert(span.first, span.last);
         }
     }
 }

@@ -22,11 +22,6 @@ impl Span {
         a.start != b.start || distance < a.bytes || distance.wrapping_neg() < b.bytes
     }
 
-    /// Whether the distance between the two is known.
-    pub fn share_start(a: Option<Span>, b: Option<Span>) -> bool {
-        a.zip(b).is_some_and(|(a, b)| a.start == b.start)
-    }
-
     /// Whether the two are surely the same bytes.
     pub fn is(self, other: Span) -> bool {
         (self.start, self.offset, self.bytes) == (other.start, other.offset, other.bytes)

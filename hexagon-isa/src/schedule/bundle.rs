@@ -11,15 +11,13 @@ pub(crate) struct Placed {
     pub inst: Inst,
     /// Its guard is computed in the same packet.
     pub dot_new: bool,
-    /// It is a load that must see what a store in the same packet writes.
-    pub after_store: bool,
     /// Its position in the code that was scheduled.
     pub origin: u32,
 }
 
 impl Placed {
     pub fn new(inst: Inst, origin: usize) -> Placed {
-        Placed { inst, dot_new: false, after_store: false, origin: origin as u32 }
+        Placed { inst, dot_new: false, origin: origin as u32 }
     }
 
     /// The exact row.
@@ -115,8 +113,6 @@ impl Bundle {
         };
         if row.kind.is_branch() && self.items.iter().any(precedes_upper) {
             SLOT_3
-        } else if item.after_store {
-            SLOT_0
         } else {
             row.slots
         }

@@ -1,7 +1,7 @@
 //! The dependences in a stretch of straight-line code, which may have branches out of it.
 
 use super::addresses::{Addresses, Span};
-use super::memory::{may_follow, memory_distance, touches_memory};
+use super::{memory_distance, touches_memory};
 use crate::inst::{Class, Kind, Op, Reg, RegSet};
 use crate::mir::{Area, Function, Inst};
 use alloc::vec::Vec;
@@ -15,8 +15,6 @@ pub(crate) enum Way {
     DotNew,
     /// Become two conditional transfers, since a mux cannot read a predicate as `.new`.
     Split,
-    /// Take the slot below the other, a store, and so see what it writes.
-    AfterStore,
     /// Become a new-value store.
     NewValue,
     /// Run only if the other, a branch, is not taken.
@@ -293,13 +291,8 @@ impl Dag {
             let is_planned =
                 inst.kind() == Kind::Load && inst.packet != 0 && inst.packet == earlier.packet;
             let may_overlap = || !is_planned && Span::may_overlap(other_span, span);
-            match memory_distance(earlier, inst, may_overlap) {
-                // If the two do meet the packet is replayed, which costs more than it saves.
-                Some(1) if may_follow(earlier, inst) && !Span::share_start(other_span, span) => {
-                    self.add(other, node, Way::AfterStore, 0)
-                }
-                Some(distance) => self.order(other, node, distance),
-                None => {}
+            if let Some(distance) = memory_distance(earlier, inst, may_overlap) {
+                self.order(other, node, distance);
             }
         }
         if inst.kind() == Kind::Call {

@@ -247,7 +247,8 @@ impl Scheduler {
 
     fn try_add_split(&mut self, mux: Placed, pred: Reg, arms: [Arm; 2]) -> bool {
         let (mut trial, result) = (self.bundle.clone(), mux.inst.def());
-        let mut needed = arms.into_iter().zip([true, false]).filter(|arm| arm.0 != Arm::Reg(result));
+        let mut needed =
+            arms.into_iter().zip([true, false]).filter(|arm| arm.0 != Arm::Reg(result));
         let fits = needed.all(|(arm, sense)| {
             let transfer = arm.transfer(result).at(mux.inst.loc).guarded(Guard::when(pred, sense));
             transfer.is_some_and(|inst| trial.try_add(Placed { inst, ..mux }))
@@ -289,7 +290,6 @@ impl Scheduler {
             match edge.way {
                 Way::Freely => {}
                 Way::DotNew | Way::Split => item.dot_new = true,
-                Way::AfterStore => item.after_store = true,
                 Way::NewValue => {
                     forwarded = Some(partner().filter(|other| !other.inst.kind().is_branch())?)
                 }

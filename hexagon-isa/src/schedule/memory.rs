@@ -43,7 +43,7 @@ pub(crate) fn memory_distance(
         && first.area.may_overlap(second.area)
         && may_overlap();
     if conflicts {
-        // Of two stores in a packet the later wins, but a load there normally misses a store.
+        // Of two stores in a packet the later wins, but a load there would miss a store.
         return Some(u8::from(earlier.kind().is_store() && later.kind() != Kind::Store));
     }
     // A trap may be the check that makes a later access safe.
@@ -58,13 +58,4 @@ pub(crate) fn memory_distance(
         || moves_stack(later)
         || moves_stack(earlier) && second.area.is_private())
     .then_some(0)
-}
-
-/// Whether `load` can come after `store` in one packet, which the syntax marks `:mem_noshuf`.
-pub(super) fn may_follow(store: &Inst, load: &Inst) -> bool {
-    let is_plain = |inst: &Inst| inst.op.mode().is_some() && !inst.access.atomic;
-    (store.kind(), load.kind()) == (Kind::Store, Kind::Load)
-        && is_plain(store)
-        && is_plain(load)
-        && load.access.trap.is_none()
 }

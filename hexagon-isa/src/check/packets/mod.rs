@@ -2,7 +2,7 @@
 //!
 //! An emulator runs most illegal packets without complaint, and LLVM's disassembler accepts words
 //! in any order, so nothing else would notice. It is stricter than the hardware where the backend
-//! has no use for a feature: no two writes meet in one predicate.
+//! has no use for a feature: no two writes meet in one predicate, and no load follows a store.
 
 mod loops;
 mod rules;

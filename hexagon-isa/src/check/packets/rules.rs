@@ -82,9 +82,10 @@ fn is_integer_arithmetic(word: &Word) -> bool {
         && !compares_floats
 }
 
-/// Only a plain load can be put after a store, whose value it then sees.
+/// A load after a store is the `:mem_noshuf` encoding, in which the load sees the stored value.
 fn memory_order(packet: &Packet) -> Verdict {
-    let load = packet.load_after_store().filter(|load| load.op.mode().is_none());
+    let mut after_store = packet.words.iter().skip_while(|word| !kind(word).is_store());
+    let load = after_store.find(|word| kind(word) == Kind::Load);
     load.map_or(Ok(()), |load| Err(format!("`{load}` follows a store")))
 }
 

@@ -67,8 +67,7 @@ fn slots_and_word_order() {
     rejects("r0 = r1 | r2 = r1 | r3 = mpyi(r1,r1)", "no slot");
     rejects("r0 = memw(r1+#0) | r3 = mpyi(r1,r1)", "no slot");
     rejects("memw(r1+#0) = r0 | r2 = r1", "takes slot 0");
-    accepts("memw(r1+#0) = r0 | r2 = memw(r3+#0)");
-    rejects("memw(r1+#0) = r0 | deallocframe", "follows a store");
+    rejects("memw(r1+#0) = r0 | r2 = memw(r3+#0)", "follows a store");
     let mut load_before_duplex = assemble("r8 = memw(r1+#0)\n r0 = r1 | r2 = r3 :duplex");
     load_before_duplex[1] &= 0x7f;
     rejects_bytes(&load_before_duplex, "no slot");

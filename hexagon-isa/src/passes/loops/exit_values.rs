@@ -48,7 +48,9 @@ pub(crate) fn run(func: &mut Function, _: &mut Env) {
         if let Ok(single) = SingleBlock::new(func, &defs, &loops, index) {
             let params = func.blocks[this.header].params.clone();
             let own = params.iter().filter_map(|param| Some((*param, *counters.get(param)?)));
-            own.for_each(|(param, counter)| count_ahead(func, &single, param, counter, &mut aliases));
+            own.for_each(|(param, counter)| {
+                count_ahead(func, &single, param, counter, &mut aliases)
+            });
         }
     }
     for position in 0..func.order.len() {
@@ -75,8 +77,11 @@ fn counters(func: &Function, defs: &Defs, loops: &Loops) -> FxHashMap<Reg, Count
         let Some((preheader, latch)) = this.simple() else { continue };
         let firsts = &func.blocks[preheader].edges[0].args;
         let nexts = &func.blocks[latch.block].edges[latch.edge].args;
-        for ((&param, &first), &next) in func.blocks[this.header].params.iter().zip(firsts).zip(nexts) {
-            let add = defs.inst(func, next).filter(|add| add.is(Op::AddImm) && add.uses() == [param]);
+        for ((&param, &first), &next) in
+            func.blocks[this.header].params.iter().zip(firsts).zip(nexts)
+        {
+            let add =
+                defs.inst(func, next).filter(|add| add.is(Op::AddImm) && add.uses() == [param]);
             if let Some((add, home)) = add.zip(defs.block(next)) {
                 counters.insert(param, Counter { index, first, next, step: add.imms[0], home });
             }

@@ -56,6 +56,7 @@ impl Induction {
             .iter()
             .flat_map(Inst::uses)
             .chain(&nexts)
+            .chain(func.blocks[latch.block].edges.iter().flat_map(|edge| &edge.args))
             .chain(&func.blocks[this.header].params)
             .for_each(|&reg| outer(&mut induction, reg));
         for inst in &insts {
@@ -122,7 +123,7 @@ impl Induction {
         Some(affine)
     }
 
-    /// How an operand of one of the loop's own instructions changes.
+    /// How an operand of one of the loop's own instructions, or of its latch's edges, changes.
     pub fn of(&self, reg: Reg) -> Option<Affine> {
         self.evolve(&self.sum(reg))
     }

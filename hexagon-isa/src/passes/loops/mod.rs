@@ -5,6 +5,7 @@ pub(crate) mod hardware;
 pub(crate) mod hoist;
 mod induction;
 pub(crate) mod masks;
+mod overlap;
 pub(crate) mod pipeline;
 pub(crate) mod reassociate;
 pub(crate) mod rotate;
@@ -12,12 +13,14 @@ mod single_block;
 pub(crate) mod strength;
 mod trip_count;
 pub(crate) mod unroll;
+pub(crate) mod vectorize;
 pub(crate) mod version;
 
 use crate::analysis::{Cfg, Loops};
-use crate::inst::Kind;
-use crate::mir::{Block, Edge, Function};
+use crate::inst::{Kind, Op, Reg};
+use crate::mir::{Block, Edge, Function, Inst, Regs};
 use crate::pipeline::Env;
+use alloc::vec::Vec;
 use core::fmt;
 
 /// Finds the loops, having given each a preheader and a single back edge.
@@ -56,15 +59,25 @@ fn canonical_loops(func: &mut Function) -> (Cfg, Loops) {
 fn block_before(func: &mut Function, block: Block) -> Block {
     let before = func.new_block(func.blocks[block].cold);
     let params = func.blocks[block].params.clone();
-    let args: crate::mir::Regs = params.iter().map(|param| func.new_reg(param.class())).collect();
+    let args: Regs = params.iter().map(|param| func.new_reg(param.class())).collect();
     func.blocks[before].params = args.clone();
     func.blocks[before].jump(Edge { target: block, args });
     before
 }
 
 /// For each loop, whether it makes a call.
-fn with_calls(func: &Function, loops: &Loops) -> alloc::vec::Vec<bool> {
+fn with_calls(func: &Function, loops: &Loops) -> Vec<bool> {
     loops.any_block(|block| func.blocks[block].insts.iter().any(|inst| inst.kind() == Kind::Call))
+}
+
+/// A predicate that holds if all of these do, made three at a time; `None` if there are none.
+fn all_of(func: &mut Function, out: &mut Vec<Inst>, mut preds: Vec<Reg>) -> Option<Reg> {
+    while preds.len() > 1 {
+        let operands: Vec<Reg> = preds.drain(..preds.len().min(3)).collect();
+        let op = if operands.len() == 3 { Op::PAndAnd } else { Op::PAnd };
+        preds.insert(0, func.emit(out, op, &operands, &[]));
+    }
+    preds.pop()
 }
 
 fn remark(env: &mut Env, header: Block, text: fmt::Arguments) {

@@ -1,5 +1,7 @@
-//! Hardware loops of one block, which are what unrolling and pipelining work on.
+//! Hardware loops of one block, which are what the passes that copy loops work on.
 
+use super::hardware::{new_loop, set_up};
+use super::overlap::{MAX_TESTED_TRIPS, Streams};
 use crate::analysis::{Defs, Linear, Loops};
 use crate::inst::{Class, Op, Reg};
 use crate::mir::{Block, Edge, Exit, Function, Inst, Link, Regs};
@@ -12,6 +14,8 @@ pub(super) struct SingleBlock {
     pub body: Block,
     /// The `loop0` in the preheader.
     pub set_up: Inst,
+    /// The arguments of its first iteration.
+    pub firsts: Regs,
     /// At least 1, unless a register holds 0, which runs the body once too.
     pub trips: Linear,
 }
@@ -43,7 +47,8 @@ impl SingleBlock {
             _ => Linear::number(set_up.imms[1]),
         };
         let trips = if trips == Linear::number(0) { Linear::number(1) } else { trips };
-        Ok(SingleBlock { preheader, body, set_up, trips })
+        let firsts = func.blocks[preheader].edges[0].args.clone();
+        Ok(SingleBlock { preheader, body, set_up, firsts, trips })
     }
 
     pub fn known_trips(&self) -> Option<u32> {
@@ -54,21 +59,87 @@ impl SingleBlock {
         func.blocks[self.body].params.clone()
     }
 
-    pub fn firsts(&self, func: &Function) -> Regs {
-        func.blocks[self.preheader].edges[0].args.clone()
-    }
-
     pub fn nexts(&self, func: &Function) -> Regs {
         func.blocks[self.body].edges[0].args.clone()
     }
 
     /// A block that starts the loop, given its arguments and then its count.
-    pub fn new_entry(&self, func: &mut Function) -> Block {
+    fn new_entry(&self, func: &mut Function) -> Block {
         let (entry, trips) = (super::block_before(func, self.body), func.new_reg(Class::Word));
         let op = if self.set_up.row().writes.touches(Reg::LC0) { Op::Loop0 } else { Op::Loop1 };
         func.blocks[entry].params.push(trips);
         func.blocks[entry].insts.push(self.set_up.replaced(op, &[trips], &[0]));
         entry
+    }
+
+    /// Appends tests that the loop runs at least `least` times and, if there is a `window`, that
+    /// its streams stay that many iterations apart. Returns their predicates.
+    pub fn long_and_apart(
+        &self,
+        func: &mut Function,
+        out: &mut Vec<Inst>,
+        streams: &mut Streams,
+        least: i32,
+        window: Option<i32>,
+    ) -> Vec<Reg> {
+        let (trips, mut holds) = (self.trips.build(func, out), Vec::new());
+        let is_bounded = self.known_trips().is_some_and(|trips| trips <= MAX_TESTED_TRIPS as u32);
+        if window.is_some() && streams.tests_lengths() && !is_bounded {
+            let spare = func.emit(out, Op::AddImm, &[trips], &[-least]);
+            holds.push(func.emit(out, Op::CmpLeuImm, &[spare], &[MAX_TESTED_TRIPS]));
+        } else if self.known_trips().is_none() {
+            holds.push(func.emit(out, Op::CmpGtuImm, &[trips], &[least - 1]));
+        }
+        holds.extend(
+            window.into_iter().flat_map(|window| streams.tests(func, out, &self.trips, window)),
+        );
+        holds
+    }
+
+    /// Ends the preheader with `tests`, and goes to `fast` if there is no predicate or it holds.
+    /// Otherwise the loop runs as it is, `trips` times. Returns the block that starts it then.
+    pub fn choose(
+        &self,
+        func: &mut Function,
+        mut tests: Vec<Inst>,
+        holds: Option<Reg>,
+        fast: Block,
+        trips: Reg,
+    ) -> Block {
+        self.remove_set_up(func);
+        let args = self.firsts.iter().copied().chain([trips]).collect();
+        let (entry, data) = (self.new_entry(func), &mut func.blocks[self.preheader]);
+        data.insts.append(&mut tests);
+        match holds {
+            Some(holds) => data.branch(holds, Edge::to(fast), Edge { target: entry, args }),
+            None => data.jump(Edge::to(fast)),
+        }
+        data.likely_edge = holds.map(|_| 0);
+        entry
+    }
+
+    /// Makes a loop like this one that runs `insts`, `trips` times from `firsts`. Returns its
+    /// preheader and its body.
+    pub fn copy(
+        &self,
+        func: &mut Function,
+        insts: &[Inst],
+        firsts: Regs,
+        trips: &Linear,
+    ) -> (Block, Block) {
+        let [preheader, body] = [(); 2].map(|()| func.new_block(false));
+        let (hardware, mut start) = (new_loop(func, 0), Vec::new());
+        set_up(hardware, func, trips, &mut start);
+        func.blocks[preheader].insts = start;
+        func.blocks[preheader].jump(Edge { target: body, args: firsts });
+
+        let (mut copy, mut renaming) = (func.blocks[self.body].clone(), Renaming::default());
+        copy.params.iter_mut().for_each(|param| *param = renaming.fresh(func, *param));
+        copy.insts = insts.iter().map(|inst| renaming.copy(func, inst)).collect();
+        copy.map_exit_uses(|reg| renaming.get(reg));
+        (copy.exit, copy.edges[0].target) = (Exit::EndLoop(hardware), body);
+        func.blocks[body] = copy;
+        (preheader, body)
     }
 
     /// Appends `trips` iterations to `block`, starting from `firsts`, and has it leave the loop.

@@ -100,12 +100,7 @@ fn reduce(
         for (&(block, position, _), inst) in members.iter().zip(rebased) {
             func.blocks[block].insts[position] = inst;
         }
-        let first = Linear { constant: origin, ..address.start }.build(func, &mut setup);
-        let first = if first.is_virtual() {
-            first
-        } else {
-            super::trip_count::emit(func, &mut setup, Op::AddImm, &[first], &[0])
-        };
+        let first = Linear { constant: origin, ..address.start }.build_virtual(func, &mut setup);
         let next = match address.step.as_number() {
             Some(step) => func.append(latch.block, Op::AddImm, &[pointer], &[step]),
             None => {

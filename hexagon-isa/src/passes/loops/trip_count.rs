@@ -240,19 +240,19 @@ impl Counter {
             return if is_below || or_equal && low == high { trips } else { Linear::number(1) };
         }
         let (goes_on, trips) = (self.first_test(func, out), trips.build(func, out));
-        Linear::reg(emit(func, out, Op::MuxRegImm, &[goes_on, trips], &[1]))
+        Linear::reg(func.emit(out, Op::MuxRegImm, &[goes_on, trips], &[1]))
     }
 
     /// Whether the loop goes on after its first iteration.
     fn first_test(&self, func: &mut Function, out: &mut Vec<Inst>) -> Reg {
         let [low, high] = self.sides(&self.first).map(|side| side.build(func, out));
         match self.relation {
-            Relation::Differs => emit(func, out, Op::CmpNe, &[low, high], &[]),
+            Relation::Differs => func.emit(out, Op::CmpNe, &[low, high], &[]),
             Relation::Below { signed, or_equal: true } => {
-                emit(func, out, if signed { Op::CmpLe } else { Op::CmpLeu }, &[low, high], &[])
+                func.emit(out, if signed { Op::CmpLe } else { Op::CmpLeu }, &[low, high], &[])
             }
             Relation::Below { signed, .. } => {
-                emit(func, out, if signed { Op::CmpGt } else { Op::CmpGtu }, &[high, low], &[])
+                func.emit(out, if signed { Op::CmpGt } else { Op::CmpGtu }, &[high, low], &[])
             }
         }
     }
@@ -264,7 +264,7 @@ impl Counter {
             // A count that comes to 0 stands for 2^32, and runs once as it is.
             Relation::Differs if stride == 1 => {
                 let trips = self.distance().plus(&Linear::number(1), 1).build(func, out);
-                (trips, emit(func, out, Op::CmpEqImm, &[trips], &[0]))
+                (trips, func.emit(out, Op::CmpEqImm, &[trips], &[0]))
             }
             Relation::Differs => {
                 let distance = Linear::reg(self.distance().build(func, out));
@@ -272,7 +272,7 @@ impl Counter {
                 let over = distance.plus(&whole, -(stride as i32)).build(func, out);
                 (
                     whole.plus(&Linear::number(1), 1).build(func, out),
-                    emit(func, out, Op::CmpNeImm, &[over], &[0]),
+                    func.emit(out, Op::CmpNeImm, &[over], &[0]),
                 )
             }
             Relation::Below { signed, or_equal } => {
@@ -281,16 +281,16 @@ impl Counter {
                         .map(|side| side.build(func, out));
                 let operands = if self.step > 0 { [bound, safe] } else { [safe, bound] };
                 let may_wrap =
-                    emit(func, out, if signed { Op::CmpGt } else { Op::CmpGtu }, &operands, &[]);
+                    func.emit(out, if signed { Op::CmpGt } else { Op::CmpGtu }, &operands, &[]);
                 let goes_on = self.first_test(func, out);
                 (
                     self.steps_to_bound(func, out, or_equal, false, signed).build(func, out),
-                    emit(func, out, Op::PAnd, &[may_wrap, goes_on], &[]),
+                    func.emit(out, Op::PAnd, &[may_wrap, goes_on], &[]),
                 )
             }
         };
         Count {
-            trips: Linear::reg(emit(func, out, Op::MuxImmReg, &[unfinished, trips], &[1])),
+            trips: Linear::reg(func.emit(out, Op::MuxImmReg, &[unfinished, trips], &[1])),
             unfinished: Some(unfinished),
         }
     }
@@ -305,27 +305,6 @@ fn extreme(signed: bool, greatest: bool) -> i32 {
     }
 }
 
-pub(super) fn emit(
-    func: &mut Function,
-    out: &mut Vec<Inst>,
-    op: Op,
-    uses: &[Reg],
-    imms: &[i32],
-) -> Reg {
-    out.push(func.new_inst(op, uses, imms));
-    out[out.len() - 1].def()
-}
-
-/// A predicate that holds if all of these do, made three at a time; `None` if there are none.
-pub(super) fn all_of(func: &mut Function, out: &mut Vec<Inst>, mut preds: Vec<Reg>) -> Option<Reg> {
-    while preds.len() > 1 {
-        let operands: Vec<Reg> = preds.drain(..preds.len().min(3)).collect();
-        let op = if operands.len() == 3 { Op::PAndAnd } else { Op::PAnd };
-        preds.insert(0, emit(func, out, op, &operands, &[]));
-    }
-    preds.pop()
-}
-
 /// Unsigned division, by the multiplication of Granlund and Montgomery if no shift will do.
 fn quotient(func: &mut Function, out: &mut Vec<Inst>, dividend: &Linear, divisor: u32) -> Linear {
     if let Some(number) = dividend.as_number() {
@@ -336,14 +315,14 @@ fn quotient(func: &mut Function, out: &mut Vec<Inst>, dividend: &Linear, divisor
     }
     let (value, log) = (dividend.build(func, out), divisor.next_power_of_two().ilog2());
     if divisor.is_power_of_two() {
-        return Linear::reg(emit(func, out, Op::LsrImm, &[value], &[log as i32]));
+        return Linear::reg(func.emit(out, Op::LsrImm, &[value], &[log as i32]));
     }
     let magic = (((1u64 << log) - u64::from(divisor)) << 32) / u64::from(divisor) + 1;
-    let magic = emit(func, out, Op::Set, &[], &[magic as i32]);
-    let high = emit(func, out, Op::MpyuHigh, &[value, magic], &[]);
-    let rest = emit(func, out, Op::Sub, &[value, high], &[]);
-    let sum = emit(func, out, Op::AddLsrImm, &[high, rest], &[1]);
-    Linear::reg(emit(func, out, Op::LsrImm, &[sum], &[log as i32 - 1]))
+    let magic = func.emit(out, Op::Set, &[], &[magic as i32]);
+    let high = func.emit(out, Op::MpyuHigh, &[value, magic], &[]);
+    let rest = func.emit(out, Op::Sub, &[value, high], &[]);
+    let sum = func.emit(out, Op::AddLsrImm, &[high, rest], &[1]);
+    Linear::reg(func.emit(out, Op::LsrImm, &[sum], &[log as i32 - 1]))
 }
 
 /// What the branches on the way to a block have established.

@@ -30,17 +30,18 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) {
             let this = SingleBlock::new(func, &defs, &loops, index).ok()?;
             let (trips, body) = (this.known_trips()?, &func.blocks[this.body]);
             (!body.cold && u64::from(trips) * body.insts.len().max(1) as u64 <= MAX_SIZE)
-                .then_some((this, trips))
+                .then_some((index, trips))
         });
-    let chosen: Vec<(SingleBlock, u32)> = chosen.collect();
+    let chosen: Vec<(usize, u32)> = chosen.collect();
     if chosen.is_empty() {
         return;
     }
-    close(func, &defs, chosen.iter().map(|(this, _)| this.body));
-    for (this, trips) in chosen {
+    close(func, &defs, chosen.iter().map(|&(index, _)| loops.all[index].header));
+    for (index, trips) in chosen {
+        let Ok(this) = SingleBlock::new(func, &defs, &loops, index) else { continue };
         remark(env, this.body, format_args!("unrolled into {trips} copies"));
         this.remove_set_up(func);
-        this.append_copies(func, this.preheader, &this.firsts(func), trips);
+        this.append_copies(func, this.preheader, &this.firsts, trips);
     }
     Cfg::new(func);
     simplify_cfg::run(func);

@@ -5,15 +5,13 @@
 //! it. If all that holds, a copy of the loop runs with neither; if not, the loop itself does, so any
 //! trap comes exactly when it should. For hardware loops of one block.
 
-use super::hardware::{new_loop, set_up};
 use super::induction::{Affine, Induction};
 use super::single_block::{SingleBlock, close};
-use super::trip_count::{all_of, emit, upper_bound};
-use super::{canonical_loops, remark};
+use super::trip_count::upper_bound;
+use super::{all_of, canonical_loops, remark};
 use crate::analysis::{Cfg, Defs, Linear};
 use crate::inst::{Op, Reg};
-use crate::mir::{Edge, Exit, Function, Inst};
-use crate::passes::rewrite::Renaming;
+use crate::mir::{Function, Inst};
 use crate::pipeline::Env;
 use alloc::vec::Vec;
 
@@ -166,23 +164,23 @@ impl Tests {
                 .filter(|test| test.1 == mask)
                 .map(|test| test.0.build(func, out))
                 .collect();
-            let all = values.into_iter().reduce(|a, b| emit(func, out, Op::Or, &[a, b], &[]));
-            holds.extend(all.map(|all| emit(func, out, Op::BitsclrImm, &[all], &[mask])));
+            let all = values.into_iter().reduce(|a, b| func.emit(out, Op::Or, &[a, b], &[]));
+            holds.extend(all.map(|all| func.emit(out, Op::BitsclrImm, &[all], &[mask])));
         }
         let steps = trips.clone().plus(&Linear::number(1), -1);
         if !self.ranges.is_empty()
             && steps.as_number().is_none_or(|steps| steps as u32 > MAX_TRIPS as u32)
         {
             let steps = steps.build(func, out);
-            holds.push(emit(func, out, Op::CmpLeuImm, &[steps], &[MAX_TRIPS]));
+            holds.push(func.emit(out, Op::CmpLeuImm, &[steps], &[MAX_TRIPS]));
         }
         for Range { counter: Affine { start, step }, least, most, bound } in self.ranges {
             let (down, up) = match step.as_number() {
                 Some(step) => (steps.times(step.min(0)), steps.times(step.max(0))),
                 None => {
                     let factors = [&step, &steps].map(|factor| factor.build(func, out));
-                    holds.push(emit(func, out, Op::CmpLeuImm, &factors[..1], &[MAX_STEP]));
-                    (Linear::number(0), Linear::reg(emit(func, out, Op::Mpyi, &factors, &[])))
+                    holds.push(func.emit(out, Op::CmpLeuImm, &factors[..1], &[MAX_STEP]));
+                    (Linear::number(0), Linear::reg(func.emit(out, Op::Mpyi, &factors, &[])))
                 }
             };
             let ends = [(least, down), (most, up)].map(|(constant, moved)| {
@@ -190,8 +188,8 @@ impl Tests {
             });
             let bound = bound.build(func, out);
             // The low end is above the high one if the counter wraps between them.
-            holds.push(emit(func, out, Op::CmpLeu, &ends, &[]));
-            holds.push(emit(func, out, Op::CmpLeu, &[ends[1], bound], &[]));
+            holds.push(func.emit(out, Op::CmpLeu, &ends, &[]));
+            holds.push(func.emit(out, Op::CmpLeu, &[ends[1], bound], &[]));
         }
         all_of(func, out, holds)
     }
@@ -204,28 +202,8 @@ fn split(
     holds: Reg,
     insts: &[Inst],
 ) {
-    this.remove_set_up(func);
     let trips = this.trips.build(func, &mut tests);
-    let slow = Edge {
-        target: this.new_entry(func),
-        args: this.firsts(func).into_iter().chain([trips]).collect(),
-    };
-    let [preheader, body] = [(); 2].map(|()| func.new_block(false));
-    let (hardware, mut start) = (new_loop(func, 0), Vec::new());
-    set_up(hardware, func, &this.trips, &mut start);
-    func.blocks[preheader].insts = start;
-    let firsts = this.firsts(func);
-    func.blocks[preheader].jump(Edge { target: body, args: firsts });
-
-    let mut renaming = Renaming::default();
-    let mut copy = func.blocks[this.body].clone();
-    copy.params.iter_mut().for_each(|param| *param = renaming.fresh(func, *param));
-    copy.insts = insts.iter().map(|inst| renaming.copy(func, inst)).collect();
-    copy.map_exit_uses(|reg| renaming.get(reg));
-    (copy.exit, copy.edges[0].target) = (Exit::EndLoop(hardware), body);
-    func.blocks[body] = copy;
-
-    [slow.target, this.body].into_iter().for_each(|block| func.blocks[block].cold = true);
-    func.blocks[this.preheader].insts.append(&mut tests);
-    func.blocks[this.preheader].branch(holds, Edge::to(preheader), slow);
+    let (fast, _) = this.copy(func, insts, this.firsts.clone(), &this.trips);
+    let slow = this.choose(func, tests, Some(holds), fast, trips);
+    [slow, this.body].into_iter().for_each(|block| func.blocks[block].cold = true);
 }

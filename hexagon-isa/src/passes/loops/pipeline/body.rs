@@ -4,9 +4,9 @@
 //! accesses do not depend on the step at all, since their offsets can be worked out once it is known
 //! where they and the step have gone.
 
-use super::overlap::{Place, Streams};
 use crate::inst::{Op, Reg};
 use crate::mir::{Function, Inst, Regs};
+use crate::passes::loops::overlap::{Place, Streams};
 use crate::passes::loops::single_block::{SingleBlock, advance};
 use crate::passes::rewrite::Renaming;
 use crate::passes::ssa::post_increment::{plain_base, stepping};
@@ -74,7 +74,7 @@ impl Source {
         };
         let nexts = this.nexts(func);
         for ((param, first), &next) in
-            this.params(func).into_iter().zip(this.firsts(func)).zip(&nexts)
+            this.params(func).into_iter().zip(this.firsts.clone()).zip(&nexts)
         {
             let is_private =
                 nexts.iter().filter(|&&other| other == next || other == param).count() == 1;
@@ -240,12 +240,10 @@ impl Body {
 
     /// Gives a node a copy of its tied input to overwrite.
     pub fn untie(&mut self, func: &mut Function, index: usize) {
-        let inst = self.nodes[index].inst;
-        let Some((_, input)) = inst.ties().next() else { return };
-        let copy = self.copy_of(func, input);
-        match inst.row().regs.iter().position(|field| field.tied.is_some()) {
-            Some(operand) => self.nodes[index].inst.regs[operand] = copy,
-            None => self.nodes[index].inst.otherwise = copy,
+        let mut inst = self.nodes[index].inst;
+        if let Some(input) = inst.tied_input_mut() {
+            *input = self.copy_of(func, *input);
+            self.nodes[index].inst = inst;
         }
     }
 }

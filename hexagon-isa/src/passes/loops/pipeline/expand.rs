@@ -5,13 +5,13 @@
 
 use super::Plan;
 use super::body::{Node, Role};
-use super::overlap::{MAX_TESTED_TRIPS, Streams};
 use crate::analysis::Linear;
 use crate::inst::{Class, Op, Reg};
 use crate::mir::{Block, Edge, Exit, Function, Inst, Regs};
+use crate::passes::loops::all_of;
 use crate::passes::loops::hardware::{new_loop, set_up};
+use crate::passes::loops::overlap::Streams;
 use crate::passes::loops::single_block::SingleBlock;
-use crate::passes::loops::trip_count::{all_of, emit};
 use crate::passes::rewrite::Renaming;
 use crate::passes::ssa::post_increment::stepping;
 use alloc::vec::Vec;
@@ -36,10 +36,8 @@ struct Expander<'a> {
 
 pub(super) fn run(func: &mut Function, this: &SingleBlock, plan: &Plan, streams: Streams) {
     let (copies, stages) = (plan.body.copies as i32, plan.schedule.stages as i32);
-    this.remove_set_up(func);
     let [prologue, kernel, epilogue] = [(); 3].map(|()| func.new_block(false));
-    let plain = this.new_entry(func);
-    guard(func, this, plan, streams, Edge::to(prologue), plain);
+    let plain = guard(func, this, plan, streams, prologue);
 
     let mut expander = Expander {
         plan,
@@ -52,8 +50,7 @@ pub(super) fn run(func: &mut Function, this: &SingleBlock, plan: &Plan, streams:
     let rounds = match this.known_trips() {
         Some(trips) => Linear::number((trips / copies as u32) as i32),
         None if copies == 1 => this.trips.clone(),
-        None => Linear::reg(emit(
-            func,
+        None => Linear::reg(func.emit(
             &mut insts,
             Op::LsrImm,
             this.set_up.uses(),
@@ -96,37 +93,22 @@ pub(super) fn run(func: &mut Function, this: &SingleBlock, plan: &Plan, streams:
     func.blocks[epilogue].branch(is_done, done, rest);
 }
 
-/// Ends the preheader with the choice between the pipelined loop and the plain one.
+/// Ends the preheader with the choice between the pipelined loop and the plain one, and returns the
+/// block that starts the plain one.
 fn guard(
     func: &mut Function,
     this: &SingleBlock,
     plan: &Plan,
-    streams: Streams,
-    fast: Edge,
-    plain: Block,
-) {
+    mut streams: Streams,
+    fast: Block,
+) -> Block {
     let least = (plan.body.copies * plan.schedule.stages) as i32;
     let mut insts = Vec::new();
     let trips = this.trips.build(func, &mut insts);
-    let mut holds = Vec::new();
-    if plan.tests_overlap {
-        if this.known_trips().is_none_or(|trips| trips > MAX_TESTED_TRIPS as u32) {
-            let spare = emit(func, &mut insts, Op::AddImm, &[trips], &[-least]);
-            holds.push(emit(func, &mut insts, Op::CmpLeuImm, &[spare], &[MAX_TESTED_TRIPS]));
-        }
-        holds.extend(streams.tests(func, &mut insts, &this.trips, least));
-    } else if this.known_trips().is_none() {
-        holds.push(emit(func, &mut insts, Op::CmpGtuImm, &[trips], &[least - 1]));
-    }
+    let window = plan.tests_overlap.then_some(least);
+    let holds = this.long_and_apart(func, &mut insts, &mut streams, least, window);
     let all = all_of(func, &mut insts, holds);
-    let slow = Edge { target: plain, args: this.firsts(func).into_iter().chain([trips]).collect() };
-    let data = &mut func.blocks[this.preheader];
-    data.insts.append(&mut insts);
-    match all {
-        Some(all) => data.branch(all, fast, slow),
-        None => data.jump(fast),
-    }
-    data.likely_edge = all.map(|_| 0);
+    this.choose(func, insts, all, fast, trips)
 }
 
 impl Expander<'_> {

@@ -5,9 +5,9 @@
 //! written again. With those met the kernel needs no moves; one that cannot be met asks for a copy.
 
 use super::body::Body;
-use super::overlap::Streams;
 use crate::inst::Reg;
 use crate::mir::Inst;
+use crate::passes::loops::overlap::Streams;
 use crate::schedule::{Way, data_dependence, memory_distance, touches_memory};
 use alloc::vec;
 use alloc::vec::Vec;

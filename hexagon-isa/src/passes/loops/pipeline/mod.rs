@@ -10,9 +10,9 @@
 mod body;
 mod expand;
 mod graph;
-mod overlap;
 mod search;
 
+use super::overlap::Streams;
 use super::single_block::{SingleBlock, close};
 use super::{canonical_loops, remark};
 use crate::analysis::{Cfg, Defs, Loops};
@@ -24,7 +24,6 @@ use crate::schedule::Estimator;
 use crate::settings::Switch;
 use alloc::vec::Vec;
 use body::{Body, Source};
-use overlap::Streams;
 use search::{Budget, Schedule};
 
 /// The most instructions in a body; in an unrolled body; and in prologue, kernel and epilogue.
@@ -33,7 +32,7 @@ const MAX_UNROLLED: usize = 64;
 const MAX_EXPANDED: usize = 256;
 const MAX_STAGES: usize = 5;
 /// What a count that is not known is taken to be.
-const USUAL_TRIPS: f32 = 40.0;
+const USUAL_TRIPS: u8 = 40;
 /// A plan must cost less than this share of the best simpler one.
 const WORTHWHILE: f32 = 0.95;
 
@@ -103,6 +102,9 @@ fn candidate(
     };
     match data.insts.len() {
         _ if data.cold => Err("it is cold"),
+        _ if data.usual_trips.is_some_and(|trips| trips < 4) => {
+            Err("it only does what another loop leaves")
+        }
         0 => Err("it is empty"),
         length if length > MAX_BODY => Err("it is too long"),
         _ if !data.insts.iter().all(is_ordinary) => Err("it holds an atomic access or a barrier"),
@@ -119,7 +121,8 @@ fn best_plan(
     source: &Source,
     streams: &Streams,
 ) -> Result<Plan, &'static str> {
-    let trips = this.known_trips().map_or(USUAL_TRIPS, |trips| trips as f32);
+    let usual = func.blocks[this.body].usual_trips.unwrap_or(USUAL_TRIPS);
+    let trips = this.known_trips().unwrap_or(usual.into()) as f32;
     let once = Body::new(func, source, 1);
     let (packets, cycles) = estimator.packets_and_cycles(func, &source.insts_without_steps());
     // The moves that the allocator will add come last, and mostly take a packet of their own.

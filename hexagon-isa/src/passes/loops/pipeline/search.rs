@@ -6,9 +6,9 @@
 
 use super::body::Body;
 use super::graph::{Edge, Graph, Lifetime, Paths, least_interval};
-use super::overlap::Streams;
 use crate::inst::{Class, Kind, Reg};
 use crate::mir::Function;
+use crate::passes::loops::overlap::Streams;
 use crate::schedule::{Bundle, Placed};
 use alloc::vec;
 use alloc::vec::Vec;

@@ -3,11 +3,10 @@
 //! A *stream* is the accesses whose addresses step alike and differ by a constant. Within a stream,
 //! overlaps are worked out exactly. Between two streams, only a test can tell.
 
+use super::induction::Induction;
 use crate::analysis::{Defs, Linear, Loops};
 use crate::inst::{Op, Reg};
 use crate::mir::{Function, Inst};
-use crate::passes::loops::induction::Induction;
-use crate::passes::loops::trip_count::emit;
 use alloc::vec::Vec;
 
 /// The most pairs of streams to test, and the largest step and offset in one.
@@ -46,6 +45,8 @@ pub(super) struct Streams {
     /// The pairs of streams that might conflict, the lower index first; none if there are too many.
     tests: Vec<(usize, usize)>,
     has_unknown_conflicts: bool,
+    /// Which instructions store.
+    stores: Vec<bool>,
     /// What the starts need before the loop.
     setup: Vec<Inst>,
 }
@@ -59,6 +60,7 @@ impl Streams {
             places: Vec::new(),
             tests: Vec::new(),
             has_unknown_conflicts: false,
+            stores: insts.iter().map(|inst| inst.kind().is_store()).collect(),
             setup: Vec::new(),
         };
         for inst in &insts {
@@ -123,6 +125,21 @@ impl Streams {
         self.has_unknown_conflicts
     }
 
+    /// Whether a test needs the length of a stream, and so a count of at most `MAX_TESTED_TRIPS`.
+    pub fn tests_lengths(&self) -> bool {
+        self.tests.iter().any(|&(a, b)| self.streams[a].step != self.streams[b].step)
+    }
+
+    /// Whether, even if the tests hold, what a store writes may be touched again within `window` iterations.
+    pub fn feeds_back(&self, window: i32) -> bool {
+        let accesses = || self.places.iter().enumerate().filter(|(_, place)| place.is_some());
+        accesses().filter(|&(index, _)| self.stores[index]).any(|(store, &a)| {
+            accesses().any(|(other, &b)| {
+                (i32::from(other <= store)..=window).any(|later| self.may_meet(a, b, later, true))
+            })
+        })
+    }
+
     /// Whether `b`, `iterations` later than `a`, may touch the same bytes.
     pub fn may_meet(
         &self,
@@ -139,7 +156,7 @@ impl Streams {
     /// Appends the tests, and returns predicates that all hold if no two streams overlap. Streams
     /// that step alike need only stay apart for `window` iterations, since no more are in flight.
     pub fn tests(
-        mut self,
+        &mut self,
         func: &mut Function,
         out: &mut Vec<Inst>,
         trips: &Linear,
@@ -167,10 +184,10 @@ impl Streams {
             let above = low_b.plus(&low_a, -1).plus(&less_one, 1).build(func, out);
             let both = length_a.plus(&less_one, 1);
             holds.push(match both.as_number() {
-                Some(both) => emit(func, out, Op::CmpGtuImm, &[above], &[both - 1]),
+                Some(both) => func.emit(out, Op::CmpGtuImm, &[above], &[both - 1]),
                 None => {
                     let both = both.build(func, out);
-                    emit(func, out, Op::CmpLeu, &[both, above], &[])
+                    func.emit(out, Op::CmpLeu, &[both, above], &[])
                 }
             });
         }
