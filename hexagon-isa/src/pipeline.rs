@@ -86,7 +86,7 @@ const SSA_PASSES: &[Pass] = &[
     ("common-gep", On(Switch::CommonGep), Plain(ssa::common_gep::run)),
     ("cse", Optimizing, Plain(ssa::cse::run)),
     ("dead-code", Optimizing, Plain(ssa::dead_code::run)),
-    ("prove-alignment", Always, Plain(ssa::align::prove)),
+    ("prove-alignment", Always, Plain(ssa::prove_alignment::run)),
     ("version", On(Switch::Versioning), OnLoops(loops::version::run)),
     ("reassociate", On(Switch::Pipelining), OnLoops(loops::reassociate::run)),
     ("strength-reduction", On(Switch::StrengthReduction), OnLoops(loops::strength::run)),

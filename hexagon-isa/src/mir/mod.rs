@@ -91,7 +91,7 @@ pub(crate) struct BlockData {
     pub pipelined: bool,
     /// For a loop of one block: its likely count, if that is less than other loops'.
     pub usual_trips: Option<u8>,
-    /// An edge that is known to be taken nearly always; after `layout`, a branch's likelier edge.
+    /// An edge that is known to be taken nearly always; after `layout`, one that is guessed to be.
     pub likely_edge: Option<u8>,
 }
 

@@ -19,6 +19,8 @@ use smallvec::SmallVec;
 /// For how many points a place should have been free. Taking it sooner would tie the new pair's
 /// definition behind the old one's last use.
 const REST: u32 = 12;
+/// How many places one web may look for, before each pair left looks by itself.
+const MAX_PLACES: usize = 4;
 
 /// The low halves, in order of preference: argument registers are the last caller-saved choice.
 const CHOICES: [u32; 14] = [6, 8, 10, 12, 14, 4, 2, 0, 16, 18, 20, 22, 24, 26];
@@ -106,16 +108,10 @@ pub(super) fn place(
         (Reverse(depth), group.len() == 1, group[0].1)
     });
     for group in groups {
-        let regs: SmallVec<[Reg; 4]> = group.iter().map(|member| member.2).collect();
+        let mut regs: SmallVec<[Reg; 4]> = group.iter().map(|member| member.2).collect();
+        regs.sort_by_key(|reg| Reverse(placer.pairs[reg].depth));
         let allowed = allocatable - webs.clobbered(regs[0]);
-        let wish = wishes.get(&group[0].0).copied();
-        let mut place = placer.choose(&regs, allowed, wish).or(wish);
-        for reg in regs {
-            if let Some(free) = placer.choose(&[reg], allowed, place) {
-                placer.take(reg, free);
-                place = place.or(Some(free));
-            }
-        }
+        placer.place_web(regs, allowed, wishes.get(&group[0].0).copied());
     }
     placer.places
 }
@@ -216,6 +212,26 @@ impl Placer<'_> {
         let found =
             choices.find(|&(place, rest)| holds(allowed, place) && self.is_free(regs, place, rest));
         found.map(|choice| choice.0)
+    }
+
+    /// Those of `regs` that are live together, or find the place taken, try for another.
+    fn place_web(&mut self, mut regs: SmallVec<[Reg; 4]>, allowed: RegSet, wish: Option<Reg>) {
+        for _ in 0..MAX_PLACES {
+            let together = self.choose(&regs, allowed, wish);
+            let Some(place) = together.or_else(|| self.choose(&regs[..1], allowed, wish)) else {
+                break;
+            };
+            regs.retain(|&mut reg| {
+                let is_free = self.is_free(&[reg], place, 0);
+                is_free.then(|| self.take(reg, place)).is_none()
+            });
+            if regs.is_empty() {
+                return;
+            }
+        }
+        for reg in regs {
+            self.choose(&[reg], allowed, wish).into_iter().for_each(|place| self.take(reg, place));
+        }
     }
 
     fn take(&mut self, reg: Reg, place: Reg) {

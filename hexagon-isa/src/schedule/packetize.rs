@@ -57,11 +57,13 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
     let mut trace = Trace::default();
     // A block that only returns is not needed if all that lead to it can do that themselves.
     let is_absorbed = |block: Block| {
-        let jumps =
-            |pred: &Pred| matches!(func.blocks[pred.block].exit, Exit::Jump | Exit::Branch(_));
+        let returns = |pred: &Pred| {
+            matches!(func.blocks[pred.block].exit, Exit::Jump | Exit::Branch(_))
+                && own_return(func, pred.block, pred.edge).is_some()
+        };
         block != func.entry()
-            && sole_return(func, block).is_some()
-            && cfg.preds(block).iter().all(jumps)
+            && !cfg.preds(block).is_empty()
+            && cfg.preds(block).iter().all(returns)
     };
     let order: Vec<Block> =
         func.order.iter().copied().filter(|&block| !is_absorbed(block)).collect();
@@ -78,7 +80,7 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
                 // A jump can follow a conditional jump in its packet, but not a conditional return.
                 let is_last = |edge: usize| {
                     let target = data.edges[edge].target;
-                    (Some(target) == next, sole_return(func, target).is_some())
+                    (Some(target) == next, own_return(func, block, edge).is_some())
                 };
                 let taken = match is_last(0).cmp(&is_last(1)) {
                     // The second jump may get a packet of its own, so it should be the rarer.
@@ -86,8 +88,9 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
                     order => usize::from(order.is_gt()),
                 };
                 let jump =
-                    jump_to(func, data.edges[taken].target, Some(Guard::when(pred, taken == 0)));
-                trace.insts.push(jump.at(data.exit_loc));
+                    own_return(func, block, taken).unwrap_or(jump_to(data.edges[taken].target));
+                let guard = Some(Guard::when(pred, taken == 0));
+                trace.insts.push(Inst { guard, ..jump.at(data.exit_loc) });
                 Some(data.edges[1 - taken].target)
             }
             Exit::EndLoop(hardware) => {
@@ -105,7 +108,9 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
             if is_sealed {
                 traces.push(core::mem::take(&mut trace).with_liveness(func, &liveness, live_out));
             }
-            trace.insts.push(jump_to(func, target, None).at(data.exit_loc));
+            trace
+                .insts
+                .push(sole_return(func, target).unwrap_or(jump_to(target)).at(data.exit_loc));
         } else if let (Some(next), false) = (falls_to, is_sealed) {
             if cfg.preds(next).len() == 1 {
                 continue;
@@ -117,11 +122,16 @@ pub(super) fn traces(func: &Function, env: &Env) -> Vec<Trace> {
     traces
 }
 
-/// A jump to `target`; or, if that only returns, the return itself.
-fn jump_to(func: &Function, target: Block, guard: Option<Guard>) -> Inst {
-    let jump = sole_return(func, target)
-        .unwrap_or(Inst::new(Op::Jump, &[], &[0]).linked(Link::Block(target)));
-    Inst { guard, ..jump }
+fn jump_to(target: Block) -> Inst {
+    Inst::new(Op::Jump, &[], &[0]).linked(Link::Block(target))
+}
+
+/// The return that an edge can make by itself. A rare one does better to jump to it, since only a
+/// jump can compare a new value or share its packet with another.
+fn own_return(func: &Function, block: Block, edge: usize) -> Option<Inst> {
+    let data = &func.blocks[block];
+    let is_rare = data.likely_edge.is_some_and(|likely| usize::from(likely) != edge);
+    sole_return(func, data.edges[edge].target).filter(|_| !is_rare)
 }
 
 fn sole_return(func: &Function, block: Block) -> Option<Inst> {

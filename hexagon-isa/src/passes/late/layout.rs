@@ -8,6 +8,9 @@ use crate::mir::{Block, Exit, Function};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 
+/// How much likelier than its sibling an edge must be for the packetizer to favour it.
+const LOPSIDED: f32 = 2.5;
+
 pub(crate) fn run(func: &mut Function) {
     let (cfg, loops) = Loops::find(func);
     let frequencies = Frequencies::new(func, &cfg, &loops);
@@ -32,7 +35,8 @@ pub(crate) fn run(func: &mut Function) {
         let block = func.order[position];
         if matches!(func.blocks[block].exit, Exit::Branch(_)) {
             let [first, second] = [0, 1].map(|edge| frequencies.edge(func, block, edge));
-            func.blocks[block].likely_edge = Some(u8::from(second > first));
+            let is_lopsided = first.max(second) >= LOPSIDED * first.min(second);
+            func.blocks[block].likely_edge = is_lopsided.then_some(u8::from(second > first));
         }
     }
     edges.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -99,6 +99,10 @@ fn convert(
         return Err("it seems to run only once or twice");
     }
 
+    if follows_side_exit(func, context, loops, index, block) {
+        return Err("its test can share a packet with the exit before it");
+    }
+
     let mut insts = core::mem::take(&mut induction.setup);
     let (home, count) = match counter.exact(func, context, preheader, &mut insts) {
         Some(count) => (preheader, count),
@@ -130,6 +134,24 @@ fn convert(
         func.blocks[end].branch(unfinished, Edge { target: home, args }, leave);
     }
     Ok(())
+}
+
+/// Whether `block` only counts, and comes straight after another exit. The end of a hardware loop
+/// would be an empty packet there.
+fn follows_side_exit(
+    func: &Function,
+    context: &Context,
+    loops: &Loops,
+    index: usize,
+    block: Block,
+) -> bool {
+    let only_counts = |inst: &Inst| {
+        matches!(inst.op, Op::AddImm | Op::Set | Op::PNot) || inst.row().opposite.is_some()
+    };
+    let leaves =
+        |pred: Block| func.blocks[pred].successors().any(|next| !loops.contains(index, next));
+    matches!(context.cfg.preds(block), [pred] if leaves(pred.block))
+        && func.blocks[block].insts.iter().all(only_counts)
 }
 
 /// Whether `reg` is carried round `outer`, and is not simply one of its counters.

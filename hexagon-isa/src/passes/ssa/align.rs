@@ -1,32 +1,10 @@
 //! Replaces the accesses that may be misaligned, which the hardware refuses, by the widest pieces
 //! that are known to be aligned.
 
-use crate::analysis::{Bits, Cfg, KnownBits};
-use crate::inst::{Domain, Kind, Op, Operator, Reg};
+use crate::inst::{Kind, Op, Reg};
 use crate::mir::{Access, Function, Inst};
 use crate::passes::rewrite::{Rewriter, rewrite};
 use smallvec::SmallVec;
-
-/// Notes what known bits say of each address. As their last user, this also drops the assumptions
-/// that lowering left for them.
-pub(crate) fn prove(func: &mut Function) {
-    let is_assumption = |inst: &Inst| matches!(inst.op, Op::AssumeSext | Op::AssumeZext);
-    if !func.insts().any(|inst| inst.access.unaligned || is_assumption(inst)) {
-        return;
-    }
-    let known = KnownBits::new(func, &Cfg::in_order(func));
-    rewrite(func, |rewriter, mut inst| {
-        if is_assumption(&inst) {
-            return rewriter.alias(inst.def(), inst.uses()[0]);
-        }
-        if let Some((base, offset)) = inst.base_and_offset().filter(|_| inst.access.unaligned) {
-            let address = Bits::apply(Operator::Add, known.of(base), Bits::constant(offset));
-            inst.access.known_alignment = 1 << address.trailing_zeros().min(3);
-            inst.access.unaligned = inst.access.known_alignment < inst.row().bytes;
-        }
-        rewriter.keep(inst);
-    });
-}
 
 pub(crate) fn run(func: &mut Function) {
     if !func.insts().any(|inst| inst.access.unaligned) {

@@ -16,6 +16,7 @@ pub(crate) mod memops;
 pub(crate) mod park;
 pub(crate) mod peephole;
 pub(crate) mod post_increment;
+pub(crate) mod prove_alignment;
 pub(crate) mod remove_extends;
 pub(crate) mod simplify_cfg;
 pub(crate) mod split_branches;

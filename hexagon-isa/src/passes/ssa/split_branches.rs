@@ -17,12 +17,9 @@ pub(crate) fn run(func: &mut Function) {
     for position in 0..func.order.len() {
         let block = func.order[position];
         let Exit::Branch(pred) = func.blocks[block].exit else { continue };
-        let own = |reg: Reg| {
-            defs.inst(func, reg).filter(|_| defs.block(reg) == Some(block) && uses.count(reg) == 1)
-        };
-        let Some((logic, &[a, b])) = own(pred).map(|logic| (logic.op, logic.uses())) else {
-            continue;
-        };
+        let own = |reg: Reg| defs.inst(func, reg).filter(|_| defs.block(reg) == Some(block));
+        let logic = own(pred).filter(|_| uses.count(pred) == 1);
+        let Some((logic, &[a, b])) = logic.map(|logic| (logic.op, logic.uses())) else { continue };
         // The edge that either test can decide on by itself, and the sense in which the second does.
         let (decided, second_sense) = match logic {
             Op::POr => (0, true),
