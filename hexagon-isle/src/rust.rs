@@ -5,13 +5,12 @@ use crate::table::{FLAGS, Immediate, Register, Row, Token, camel_case};
 use std::collections::BTreeSet;
 
 /// In the order of `AddressMode`.
-const MODES: [(&str, &str); 7] = [
+const MODES: [(&str, &str); 6] = [
     ("", "Offset"),
     ("_indexed", "Indexed"),
     ("_absolute", "Absolute"),
     ("_scaled", "Scaled"),
     ("_step", "Step"),
-    ("_stride", "Stride"),
     ("_imm", "StoreImm"),
 ];
 

@@ -199,7 +199,6 @@ pub fn register(text: &str) -> Option<(Token, &str)> {
         'R' if text[2..].starts_with(letter) => ("Pair", 3),
         'R' | 'N' => ("Word", 2),
         'P' => ("Pred", 2),
-        'M' => ("Modifier", 2),
         _ => return None,
     };
     Some((Token::Register(Register { letter, class, new_value: file == 'N' }), &text[length..]))

@@ -61,6 +61,7 @@ impl Style {
             }
         }
         let is_kernel = c.u8(..5) < 2;
+        let stream = c.one_in(6).then(|| c.pick(&[I8, I8, I16, I16, I32]));
         let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });
         let callees = if c.one_in(if is_kernel { 15 } else { 3 }) { c.usize(1..=2) } else { 0 };
         Self {
@@ -70,13 +71,14 @@ impl Style {
             statements: c.usize(1..=if is_kernel { 4 } else { 8 }),
             expression_depth: c.u32(1..=3),
             is_kernel,
-            stream: c.one_in(6).then(|| c.pick(&[I8, I8, I16, I16, I32])),
+            stream,
             is_plain: c.one_in(2),
             callees,
             exceptions: c.bool() && has(settings, FRAME_POINTERS),
             branches: c.one_in(if is_kernel { 3 } else { 1 }),
             loops: is_kernel || c.bool(),
-            memory: !c.one_in(if is_kernel { 10 } else { 3 }),
+            // A stream's arrays need not have the style's alignment.
+            memory: stream.is_none() && !c.one_in(if is_kernel { 10 } else { 3 }),
             stack_slots: if c.one_in(5) { c.usize(1..=2) } else { 0 },
             atomics: c.one_in(15),
             big_endian: c.one_in(15),

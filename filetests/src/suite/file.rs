@@ -9,7 +9,8 @@ use crate::{
     ClifFile, Definitions, Executable, Outcome, ParsedFunction, RunLine, Settings, Source,
 };
 use anyhow::{Result, ensure};
-use cranelift_codegen::ir::ExternalName;
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{ExternalName, Opcode};
 use cranelift_codegen::settings::{self, Flags};
 use cranelift_codegen::{Context, verify_function};
 use std::path::Path;
@@ -220,7 +221,16 @@ impl Test<'_> {
         let flags = Flags::new(settings::builder());
         for function in self.functions {
             function.with_context(&mut Context::new(), |context| {
-                verify_function(&context.func, &flags).map_err(hexagon_isa::Error::Verifier)
+                let mut errors = verify_function(&context.func, &flags).err().unwrap_or_default();
+                // The verifier wants a target for these, but the interpreter has the register.
+                errors.0.retain(|error| match error.location {
+                    AnyEntity::Inst(inst) => !matches!(
+                        context.func.dfg.insts[inst].opcode(),
+                        Opcode::GetPinnedReg | Opcode::SetPinnedReg
+                    ),
+                    _ => true,
+                });
+                if errors.is_empty() { Ok(()) } else { Err(hexagon_isa::Error::Verifier(errors)) }
             })?;
         }
         let functions: Vec<_> = self.functions.iter().map(|f| f.function.clone()).collect();

@@ -16,7 +16,7 @@ use cranelift_codegen::ir::{Function, Opcode, Type};
 use cranelift_codegen::{Context, verify_function};
 use cranelift_reader::parse_functions;
 use fastrand::Rng;
-use hexagon_filetests::{Call, Emulator, Executable, Outcome, backend};
+use hexagon_filetests::{Call, Emulator, Executable, Outcome, backend, for_each_in_order};
 use hexagon_isa::{Backend, Error, RelocTarget};
 use model::{Lanes, Stop, mask};
 use std::collections::HashSet;
@@ -109,18 +109,26 @@ struct Tally {
 fn check(cases: Vec<Case>, opt_level: &str, inputs: usize) -> Result<HashSet<Opcode>> {
     let backend = backend(&[&SETTINGS[..], &[opt_level]].concat())?;
     let (mut tally, mut failures) = (Tally::default(), Vec::new());
-    for batch in cases.chunk_by(|a, b| a.opcode == b.opcode).flat_map(|same| same.chunks(200)) {
-        if let Err(error) = check_batch(&backend, batch, inputs, &mut tally) {
-            failures.push(format!("{}: {error:#}", batch[0].opcode));
+    let same_opcode = cases.chunk_by(|a, b| a.opcode == b.opcode);
+    let batches: Vec<&[Case]> = same_opcode.flat_map(|same| same.chunks(200)).collect();
+    let work = |(): &mut (), batch: &&[Case]| check_batch(&backend, batch, inputs);
+    for_each_in_order(&batches, None, work, |batch, outcome| {
+        match outcome {
+            Ok(Tally { opcodes, ran, compiled }) => {
+                tally.opcodes.extend(opcodes);
+                (tally.ran, tally.compiled) = (tally.ran + ran, tally.compiled + compiled);
+            }
+            Err(error) => failures.push(format!("{}: {error:#}", batch[0].opcode)),
         }
-    }
+        Ok(())
+    })?;
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     println!("{opt_level}: {} cases ran, {} were only compiled", tally.ran, tally.compiled);
     Ok(tally.opcodes)
 }
 
-fn check_batch(backend: &Backend, cases: &[Case], inputs: usize, tally: &mut Tally) -> Result<()> {
-    let mut random = Rng::with_seed(3);
+fn check_batch(backend: &Backend, cases: &[Case], inputs: usize) -> Result<Tally> {
+    let (mut random, mut tally) = (Rng::with_seed(3), Tally::default());
     let (mut functions, mut calls, mut expectations) = (Vec::new(), Vec::new(), Vec::new());
     for (index, case) in cases.iter().enumerate() {
         let name = format!("case{index}");
@@ -158,7 +166,7 @@ fn check_batch(backend: &Backend, cases: &[Case], inputs: usize, tally: &mut Tal
         }
     }
     if calls.is_empty() {
-        return Ok(());
+        return Ok(tally);
     }
     // Linking fails if any of these has an import.
     let outcomes = Executable::compile(backend, &functions)?.run(&calls, &Emulator::strict())?;
@@ -169,7 +177,7 @@ fn check_batch(backend: &Backend, cases: &[Case], inputs: usize, tally: &mut Tal
             "`{text}` on {operands:?}, {constant:x?}: {call:x?} gave {actual:x?}, not {expected:x?}"
         );
     }
-    Ok(())
+    Ok(tally)
 }
 
 /// Compiles what cannot be run, and checks its imports or its refusal. Returns whether it is valid.

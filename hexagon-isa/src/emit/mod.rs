@@ -3,7 +3,7 @@
 mod packet;
 mod unwind;
 
-pub(crate) use packet::size as packet_size;
+pub(crate) use packet::measure;
 
 use crate::inst::Kind;
 use crate::mir::{Block, Catch, Exit, Function, Link, Reference, Table};
@@ -60,7 +60,6 @@ struct Emitter<'a> {
     labels: Labels,
     /// Where each jump table is in the read-only data.
     tables: SecondaryMap<Table, u32>,
-    duplexes: bool,
     out: CompiledFunction,
 }
 
@@ -70,7 +69,6 @@ pub(crate) fn run(func: &Function, env: &Env) -> Result<CompiledFunction, Error>
         func,
         labels: Labels::new(func, &env.code),
         tables: SecondaryMap::new(),
-        duplexes: env.is_on(Switch::Duplexes),
         out: CompiledFunction {
             // A packet that straddles two 16-byte fetches can cost a cycle.
             alignment: 1

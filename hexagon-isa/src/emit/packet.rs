@@ -64,9 +64,11 @@ fn least_words(packet: &Packet) -> usize {
     packet.ends_loop.map_or(1, |hardware| 2 + usize::from(hardware.level))
 }
 
-pub(crate) fn size(packet: &Packet, duplexes: bool) -> u32 {
-    let saved = find_duplex(packet, &words(&packet.items), duplexes).is_some();
-    4 * (word_count(packet) - usize::from(saved)).max(least_words(packet)) as u32
+/// Chooses the packet's duplex, and so its size.
+pub(crate) fn measure(packet: &mut Packet, duplexes: bool) {
+    packet.duplex = find_duplex(packet, &words(&packet.items), duplexes);
+    let words = word_count(packet) - usize::from(packet.duplex.is_some());
+    packet.size = 4 * words.max(least_words(packet)) as u32;
 }
 
 /// Appends packets of `nop`.
@@ -100,7 +102,7 @@ fn relocation_kinds(word: &Word, reference: Reference) -> (Option<RelocKind>, Re
 impl Emitter<'_> {
     pub(super) fn encode(&mut self, packet: &Packet) -> Result<(), Error> {
         let mut words = words(&packet.items);
-        let duplex = find_duplex(packet, &words, self.duplexes);
+        let duplex = packet.duplex;
         let halves = duplex.as_ref().map(|duplex| [duplex.high, duplex.low]);
         let mut whole: SmallVec<[usize; 4]> =
             (0..words.len()).filter(|index| !halves.is_some_and(|h| h.contains(index))).collect();

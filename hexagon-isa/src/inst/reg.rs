@@ -11,8 +11,8 @@ pub(crate) enum Class {
     Word,
     Pair,
     Pred,
-    /// m0 and m1; also the loop registers, which no field names.
-    Modifier,
+    /// The start and count of a hardware loop, which no field names.
+    Loop,
 }
 
 /// Units 0 to 31 are r0 to r31, 32 to 35 the predicates, and those from 64 on are virtual.
@@ -20,7 +20,7 @@ pub(crate) enum Class {
 pub(crate) struct Reg(u32);
 
 const FIRST_PRED: u32 = 32;
-const FIRST_MODIFIER: u32 = 36;
+const FIRST_LOOP: u32 = 36;
 
 impl Reg {
     pub const FIRST_VIRTUAL: usize = 64;
@@ -32,10 +32,10 @@ impl Reg {
     pub const SP: Reg = Reg::word(29);
     pub const FP: Reg = Reg::word(30);
     pub const LR: Reg = Reg::word(31);
-    pub const SA0: Reg = Reg::new(Class::Modifier, 38);
-    pub const LC0: Reg = Reg::new(Class::Modifier, 39);
-    pub const SA1: Reg = Reg::new(Class::Modifier, 40);
-    pub const LC1: Reg = Reg::new(Class::Modifier, 41);
+    pub const SA0: Reg = Reg::physical(Class::Loop, 0);
+    pub const LC0: Reg = Reg::physical(Class::Loop, 1);
+    pub const SA1: Reg = Reg::physical(Class::Loop, 2);
+    pub const LC1: Reg = Reg::physical(Class::Loop, 3);
 
     pub const fn new(class: Class, unit: u32) -> Reg {
         Reg(unit << 2 | class as u32)
@@ -62,7 +62,7 @@ impl Reg {
         match class {
             Class::Word | Class::Pair => 0,
             Class::Pred => FIRST_PRED,
-            Class::Modifier => FIRST_MODIFIER,
+            Class::Loop => FIRST_LOOP,
         }
     }
 
@@ -77,7 +77,7 @@ impl Reg {
             0 => Class::Word,
             1 => Class::Pair,
             2 => Class::Pred,
-            _ => Class::Modifier,
+            _ => Class::Loop,
         }
     }
 
@@ -141,9 +141,7 @@ impl fmt::Display for Reg {
             (Class::Word, false) => write!(f, "r{unit}"),
             (Class::Pair, false) => write!(f, "r{}:{unit}", unit + 1),
             (Class::Pred, false) => write!(f, "p{}", self.number()),
-            (Class::Modifier, _) => {
-                f.write_str(["m0", "m1", "sa0", "lc0", "sa1", "lc1"][self.number() as usize])
-            }
+            (Class::Loop, _) => f.write_str(["sa0", "lc0", "sa1", "lc1"][self.number() as usize]),
             (Class::Word, true) => write!(f, "v{unit}"),
             (Class::Pair, true) => write!(f, "v{}:{unit}", unit + 1),
             (Class::Pred, true) => write!(f, "q{unit}"),
@@ -164,8 +162,8 @@ pub(crate) struct RegSet(u64);
 impl RegSet {
     pub const EMPTY: RegSet = RegSet(0);
     pub const PREDICATES: RegSet = RegSet(0xf << FIRST_PRED);
-    /// The modifier and loop registers.
-    pub const CONTROL: RegSet = RegSet(0x3f << FIRST_MODIFIER);
+    /// The loop registers.
+    pub const CONTROL: RegSet = RegSet(0xf << FIRST_LOOP);
 
     pub const fn of(regs: &[Reg]) -> RegSet {
         match regs {
@@ -215,8 +213,8 @@ impl RegSet {
             self.0 &= self.0 - 1;
             let class = match unit {
                 0..FIRST_PRED => Class::Word,
-                FIRST_PRED..FIRST_MODIFIER => Class::Pred,
-                _ => Class::Modifier,
+                FIRST_PRED..FIRST_LOOP => Class::Pred,
+                _ => Class::Loop,
             };
             Some(Reg::new(class, unit))
         })

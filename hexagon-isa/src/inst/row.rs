@@ -44,8 +44,6 @@ pub(crate) enum AddressMode {
     Scaled,
     /// `Rx++#k`
     Step,
-    /// `Rx++Mu`
-    Stride,
     /// `Rs+#k`, with a constant to store.
     StoreImm,
 }
@@ -117,7 +115,7 @@ pub(crate) struct Row {
     pub register_form: Option<Op>,
     pub immediate_form: Option<Op>,
     pub fixed: Option<i32>,
-    pub addressing: Option<(AddressMode, &'static [Option<Op>; 7])>,
+    pub addressing: Option<(AddressMode, &'static [Option<Op>; 6])>,
     pub means: Option<&'static Expr>,
     pub extended: bool,
     pub compact: bool,

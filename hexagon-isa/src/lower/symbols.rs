@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::inst::{Op, Reg};
-use crate::mir::{Access, Area, Link, Reference, Symbol};
+use crate::mir::{Access, Link, Reference, Symbol};
 use crate::settings::Switch;
 use crate::{RelocTarget, Routine};
 use cranelift_codegen::ir::{
@@ -73,8 +73,7 @@ impl Lowering<'_> {
 
     pub(super) fn compute_linked(&mut self, op: Op, uses: &[Reg], offset: i32, link: Link) -> Reg {
         let inst = self.func.new_inst(op, uses, &[offset]);
-        // A load from a linked address reads a table that the linker made.
-        let access = Access { can_move: true, ..Access::to(Area::Constant) };
+        let access = Access::to_constant();
         self.push(if inst.accesses_memory() { inst.accessing(access) } else { inst }.linked(link));
         inst.def()
     }

@@ -3,7 +3,7 @@
 use super::Lowering;
 use crate::RelocTarget;
 use crate::inst::{Op, Reg};
-use crate::mir::{Access, Area, Link, Reference};
+use crate::mir::{Access, Link, Reference};
 use cranelift_codegen::ir::{Constant, InstructionData, Opcode, Value};
 
 /// The lane, sign-extended, if all lanes of `lane_bits` bits in `bits` are alike.
@@ -55,7 +55,7 @@ impl Lowering<'_> {
         }
         let pool = self.near_address(data, 0);
         let load = self.func.new_inst(Op::LoadD, &[pool], &[offset]);
-        self.push(load.accessing(Access { can_move: true, ..Access::to(Area::Constant) }));
+        self.push(load.accessing(Access::to_constant()));
         load.def()
     }
 }

@@ -123,6 +123,11 @@ impl Access {
     pub fn to(area: Area) -> Access {
         Access { area, ..Access::default() }
     }
+
+    /// Of a constant pool, or a table that the linker made.
+    pub fn to_constant() -> Access {
+        Access { can_move: true, ..Access::to(Area::Constant) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -173,6 +178,11 @@ impl Inst {
     pub fn trap(code: TrapCode, guard: Option<Guard>) -> Inst {
         let access = Access { trap: Some(code), ..Access::to(Area::Constant) };
         Inst { guard, access, ..Inst::new(Op::LoadWAbsolute, &[Reg::SCRATCH], &[1]) }
+    }
+
+    /// Before allocation: whether [`trap`](Self::trap) made it.
+    pub fn is_trap(&self) -> bool {
+        self.regs[0] == Reg::SCRATCH
     }
 
     pub fn linked(self, link: Link) -> Inst {
@@ -356,7 +366,7 @@ impl Inst {
             Some(AddressMode::Offset | AddressMode::StoreImm) => {
                 Some((self.uses()[0], self.imms[0]))
             }
-            Some(AddressMode::Step | AddressMode::Stride) => Some((self.uses()[0], 0)),
+            Some(AddressMode::Step) => Some((self.uses()[0], 0)),
             None if self.kind() == Kind::Memop => Some((self.uses()[0], self.imms[0])),
             _ => None,
         }

@@ -162,10 +162,7 @@ impl Early {
         let mut ordered = Vec::with_capacity(insts.len());
         let is_fixed = |inst: &Inst| {
             matches!(inst.kind(), Kind::Call | Kind::System)
-                || inst.access.trap.is_some()
-                    && inst.guard.is_none()
-                    && !inst.regs[0].is_virtual()
-                    && inst.kind() == Kind::Load
+                || inst.is_trap() && inst.guard.is_none()
         };
         let stretches = insts.chunk_by(|a, b| !is_fixed(a) && !is_fixed(b));
         for stretch in stretches.flat_map(|stretch| stretch.chunks(WINDOW)) {

@@ -9,6 +9,7 @@ use super::dag::Exits;
 use super::list::{Policy, Scheduler, WINDOW};
 use super::{Bundle, Placed};
 use crate::analysis::{Cfg, PhysicalLiveness, Pred};
+use crate::inst::duplex::Duplex;
 use crate::inst::{Kind, Op, RegSet};
 use crate::mir::{Block, Exit, Function, Guard, HardwareLoop, Inst, Link};
 use crate::pipeline::Env;
@@ -21,6 +22,7 @@ pub(crate) struct Packet {
     /// In word order.
     pub items: SmallVec<[Placed; 4]>,
     pub ends_loop: Option<HardwareLoop>,
+    pub duplex: Option<Duplex>,
     /// Its place in the function, in bytes.
     pub offset: u32,
     pub size: u32,
@@ -219,6 +221,7 @@ impl Trace {
         let packet = |bundle: &Bundle| Packet {
             items: bundle.in_word_order(),
             ends_loop: None,
+            duplex: None,
             offset: 0,
             size: 0,
         };

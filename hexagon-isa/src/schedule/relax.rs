@@ -8,6 +8,7 @@ use super::list::Scheduler;
 use super::packetize::{self, Code};
 use crate::Error;
 use crate::emit::{self, Labels};
+use crate::inst::Kind;
 use crate::mir::Function;
 use crate::pipeline::Env;
 use crate::settings::Switch;
@@ -71,10 +72,7 @@ fn pad(code: &mut Code, setting: u8) {
     let bytes = 1u32 << log2.clamp(2, MAX_PADDING.ilog2() as u8);
     let count = code.traces.len();
     let jumps_away = |trace: &&mut packetize::Trace| {
-        trace
-            .insts
-            .last()
-            .is_some_and(|last| last.kind() == crate::inst::Kind::Jump && last.guard.is_none())
+        trace.insts.last().is_some_and(|last| last.kind() == Kind::Jump && last.guard.is_none())
     };
     let traces = code.traces[..count - 1].iter_mut().filter(jumps_away);
     traces.take((MAX_PADDING / bytes) as usize).for_each(|trace| trace.padding = bytes);
@@ -86,7 +84,7 @@ fn assign_offsets(code: &mut Code, duplexes: bool) -> Result<(), Error> {
         trace.offset = offset as u32;
         for packet in &mut trace.packets {
             if packet.size == 0 {
-                packet.size = emit::packet_size(packet, duplexes);
+                emit::measure(packet, duplexes);
             }
             packet.offset = offset as u32;
             offset += u64::from(packet.size);

@@ -93,7 +93,7 @@ fn new_predicates() {
     accepts("if (p0.new) jump:nt .+0 | p0 = cmp.eq(r0,#0)");
     rejects("if (p0.new) r0 = #1", "no producer");
     rejects("p1 = cmp.eq(r0,#0) | if (p0.new) dealloc_return:nt", "no producer");
-    rejects("r3:2 = add(r3:2,r5:4,p0):carry | if (p0.new) r0 = #1", "too late");
+    rejects("r2,p0 = sfrecipa(r4,r5) | if (p0.new) r0 = #1", "too late");
 }
 
 #[test]

@@ -12,11 +12,12 @@
 use super::induction::Induction;
 use super::trip_count::{Context, Count, Counter};
 use super::{block_before, canonical_loops, remark, with_calls};
-use crate::analysis::{Defs, Dominators, Linear, Loop, Loops};
+use crate::analysis::{Cfg, Defs, Dominators, Linear, Loop, Loops};
 use crate::inst::{Op, Reg};
-use crate::mir::{Block, Edge, Exit, Function, HardwareLoop, Inst, Link};
+use crate::mir::{Block, Edge, Exit, Function, HardwareLoop, Inst, Link, Regs};
 use crate::pipeline::Env;
 use alloc::vec;
+use alloc::vec::Vec;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) {
     let (cfg, loops) = canonical_loops(func);
@@ -39,7 +40,7 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) {
             inside[parent] = inside[parent].max(inside[index] + u8::from(outcome.is_ok()));
         }
     }
-    crate::analysis::Cfg::new(func);
+    Cfg::new(func);
 }
 
 /// The instruction that starts a hardware loop.
@@ -47,7 +48,7 @@ pub(super) fn set_up(
     hardware: HardwareLoop,
     func: &mut Function,
     trips: &Linear,
-    out: &mut alloc::vec::Vec<Inst>,
+    out: &mut Vec<Inst>,
 ) {
     let (by_register, by_number) =
         [(Op::Loop0, Op::Loop0Imm), (Op::Loop1, Op::Loop1Imm)][usize::from(hardware.level)];
@@ -172,9 +173,9 @@ fn first_iteration_values(
     restart: Block,
     latch: Block,
     end: Block,
-) -> crate::mir::Regs {
+) -> Regs {
     let mut args = func.blocks[latch].edges[0].args.clone();
-    let mut insts = alloc::vec::Vec::new();
+    let mut insts = Vec::new();
     for (index, arg) in args.iter_mut().enumerate() {
         let (param, first): (Reg, Reg) =
             (func.blocks[header].params[index], func.blocks[restart].params[index]);

@@ -10,9 +10,9 @@
 
 use super::canonical_loops;
 use crate::Error;
-use crate::analysis::{Defs, Dominators, Loops};
+use crate::analysis::{Cfg, Defs, Dominators, Loops};
 use crate::inst::Reg;
-use crate::mir::{Block, Edge, Exit, Function, Link};
+use crate::mir::{Block, Edge, Exit, Function, Link, Regs};
 use crate::passes::rewrite::Renaming;
 use crate::passes::ssa::{dead_code, simplify_cfg};
 use crate::pipeline::Env;
@@ -38,7 +38,7 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     for &(header, _) in &chosen {
         ways[header] = Some([0, 1].map(|edge| func.split_edge(header, edge)));
     }
-    let cfg = crate::analysis::Cfg::new(func);
+    let cfg = Cfg::new(func);
     let (dominators, defs) = (Dominators::new(func, &cfg), Defs::new(func));
     let way_to = |ways: [Block; 2], user: Block| {
         ways.into_iter().position(|way| dominators.dominates(way, user))
@@ -94,7 +94,7 @@ fn is_top_tested(func: &Function, loops: &Loops, index: usize, limit: usize) -> 
         && this.latches.iter().all(|latch| !leaves(latch.block))
 }
 
-fn values_of(func: &Function, block: Block) -> crate::mir::Regs {
+fn values_of(func: &Function, block: Block) -> Regs {
     let data = &func.blocks[block];
     data.params
         .iter()

@@ -11,7 +11,7 @@
 use super::canonical_loops;
 use super::induction::{Affine, Induction};
 use crate::analysis::{Defs, Linear, Liveness, Loops};
-use crate::inst::{Op, Reg};
+use crate::inst::{Class, Op, Reg};
 use crate::mir::{Block, Exit, Function, Inst};
 use crate::pipeline::Env;
 use alloc::vec::Vec;
@@ -92,7 +92,7 @@ fn reduce(
     let mut setup = core::mem::take(&mut induction.setup);
     for Group { address, members, .. } in groups {
         let origin = origin(func, &members);
-        let pointer = func.new_reg(crate::inst::Class::Word);
+        let pointer = func.new_reg(Class::Word);
         let rebased = members.iter().map(|&(block, position, offset)| {
             func.blocks[block].insts[position].rebased(pointer, offset.wrapping_sub(origin))
         });

@@ -21,8 +21,8 @@ const MAX_RANGES: usize = 6;
 const MAX_STEP: i32 = 1 << 12;
 const MAX_TRIPS: i32 = 1 << 19;
 
-fn is_trap(inst: &Inst) -> bool {
-    inst.guard.is_some() && inst.regs[0] == Reg::SCRATCH
+fn is_check(inst: &Inst) -> bool {
+    inst.guard.is_some() && inst.is_trap()
 }
 
 /// Code that cannot trap leaves out the `aligned` flag when it means to; WebAssembly never has it.
@@ -31,7 +31,7 @@ fn is_likely_aligned(inst: &Inst) -> bool {
 }
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) {
-    let has_tests = |inst: &Inst| is_trap(inst) || is_likely_aligned(inst);
+    let has_tests = |inst: &Inst| is_check(inst) || is_likely_aligned(inst);
     if !env.may_grow() || !func.insts().any(has_tests) {
         return;
     }
@@ -103,7 +103,7 @@ impl Tests {
         }
         let bounded = inst
             .guard
-            .filter(|_| is_trap(inst))
+            .filter(|_| is_check(inst))
             .and_then(|guard| upper_bound(func, defs, induction, guard.inverse()));
         bounded
             .and_then(|(counter, bound)| self.bound(counter, bound))

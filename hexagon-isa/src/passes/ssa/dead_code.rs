@@ -3,7 +3,7 @@
 
 use crate::analysis::Cfg;
 use crate::inst::Reg;
-use crate::mir::{Block, Exit, Function, Link};
+use crate::mir::{Block, Exit, Function, Link, Regs};
 use alloc::vec;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
@@ -72,7 +72,7 @@ pub(crate) fn run(func: &mut Function) {
 
 /// Keeps the parameters of `block`, and the arguments for them, that `keep` marks.
 pub(crate) fn retain_params(func: &mut Function, cfg: &Cfg, block: Block, keep: &[bool]) {
-    let retain = |regs: &mut crate::mir::Regs| {
+    let retain = |regs: &mut Regs| {
         let mut keep = keep.iter();
         regs.retain(|_| keep.next() == Some(&true));
     };

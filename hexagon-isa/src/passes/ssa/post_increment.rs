@@ -9,7 +9,7 @@
 
 use crate::analysis::Uses;
 use crate::inst::{AddressMode, Op, Reg};
-use crate::mir::{Function, Inst};
+use crate::mir::{Function, Inst, Link};
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
 use smallvec::SmallVec;
@@ -83,9 +83,7 @@ fn absorb(insts: &mut [Inst], at: usize, users: &[usize]) -> Option<()> {
     })?;
     let between = insts.get(at + 1..=users[carrier]).unwrap_or_default();
     let needs_next = |inst: &Inst| {
-        inst.uses().contains(&next)
-            || inst.otherwise == next
-            || matches!(inst.link, crate::mir::Link::Call(_))
+        inst.uses().contains(&next) || inst.otherwise == next || matches!(inst.link, Link::Call(_))
     };
     if between.len() > REACH || between.iter().any(needs_next) {
         return None;

@@ -69,7 +69,7 @@ pub(crate) fn run(func: &mut Function) {
 
 /// Whether `inst` traps if a value exceeds a bound that it has too few bits to exceed.
 fn is_idle_trap(rewriter: &Rewriter, known: &KnownBits, inst: &Inst) -> bool {
-    let guard = inst.guard.filter(|guard| !guard.negated && inst.regs[0] == Reg::SCRATCH);
+    let guard = inst.guard.filter(|guard| !guard.negated && inst.is_trap());
     guard.and_then(|guard| rewriter.def(guard.pred)).is_some_and(|test| {
         test.is(Op::CmpGtuImm) && known.of(test.uses()[0]).possible() <= test.imms[0] as u32
     })

@@ -5,7 +5,7 @@
 
 use crate::analysis::{Cfg, Defs, Uses};
 use crate::inst::{Kind, Op, Reg};
-use crate::mir::{Edge, Exit, Function, Guard};
+use crate::mir::{Edge, Exit, Function, Guard, Inst};
 
 pub(crate) fn run(func: &mut Function) {
     if !func.insts().any(|inst| matches!(inst.op, Op::PAnd | Op::POr | Op::PAndNot | Op::POrNot)) {
@@ -36,7 +36,7 @@ pub(crate) fn run(func: &mut Function) {
         };
         let mut tests = [Guard::when(a, decided == 0), Guard::when(b, second_sense)];
         // A counter is no load, and goes last.
-        let reads_load = |test: &crate::mir::Inst| {
+        let reads_load = |test: &Inst| {
             test.uses()
                 .iter()
                 .any(|&reg| defs.inst(func, reg).is_some_and(|def| def.kind() == Kind::Load))

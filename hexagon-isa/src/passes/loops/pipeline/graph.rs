@@ -127,8 +127,7 @@ impl Graph {
                         streams.may_meet(a.place, b.place, distance * body.copies as i32, tested)
                     };
                     // Traps all write r28, so no two can share a packet.
-                    let are_traps =
-                        a.inst.regs[0] == Reg::SCRATCH && b.inst.regs[0] == Reg::SCRATCH;
+                    let are_traps = a.inst.is_trap() && b.inst.is_trap();
                     let order = memory_distance(&a.inst, &b.inst, may_meet)
                         .map(|packets| packets.max(are_traps.into()));
                     if let (Some(packets), None) = (order, strongest) {

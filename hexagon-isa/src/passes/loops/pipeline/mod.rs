@@ -17,7 +17,7 @@ use super::single_block::{SingleBlock, close};
 use super::{canonical_loops, remark};
 use crate::analysis::{Cfg, Defs, Loops};
 use crate::inst::Kind;
-use crate::mir::Function;
+use crate::mir::{Block, Function, Inst};
 use crate::passes::ssa::dead_code;
 use crate::pipeline::Env;
 use crate::schedule::Estimator;
@@ -92,10 +92,10 @@ fn candidate(
     defs: &Defs,
     loops: &Loops,
     index: usize,
-) -> Result<(crate::mir::Block, usize), &'static str> {
+) -> Result<(Block, usize), &'static str> {
     let block = SingleBlock::new(func, defs, loops, index)?.body;
     let data = &func.blocks[block];
-    let is_ordinary = |inst: &crate::mir::Inst| {
+    let is_ordinary = |inst: &Inst| {
         inst.kind() != Kind::System
             && !inst.access.atomic
             && (inst.kind() == Kind::Load || inst.defs().iter().all(|def| def.is_virtual()))

@@ -6,7 +6,7 @@
 
 use super::body::Body;
 use super::graph::{Edge, Graph, Lifetime, Paths, least_interval};
-use crate::inst::{Class, Kind, Reg};
+use crate::inst::{Class, Kind, Reg, Row};
 use crate::mir::Function;
 use crate::passes::loops::overlap::Streams;
 use crate::schedule::{Bundle, Placed};
@@ -52,7 +52,7 @@ impl Schedule {
 }
 
 pub(super) fn slot_bound(body: &Body) -> usize {
-    let count = |test: &dyn Fn(&crate::inst::Row) -> bool| {
+    let count = |test: &dyn Fn(&Row) -> bool| {
         body.nodes.iter().filter(|node| test(node.inst.row())).count()
     };
     let words: usize = body.nodes.iter().map(|node| node.inst.words()).sum();
