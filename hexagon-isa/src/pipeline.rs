@@ -75,11 +75,13 @@ const SSA_PASSES: &[Pass] = &[
     ("dead-code", Optimizing, Plain(ssa::dead_code::run)),
     ("gen-insert", On(Switch::GenInsert), Plain(ssa::gen_insert::run)),
     ("gen-extract", On(Switch::GenExtract), Plain(ssa::gen_extract::run)),
+    ("merge-arms", On(Switch::IfConversion), Plain(ssa::merge_arms::run)),
     ("if-convert", On(Switch::IfConversion), Plain(ssa::if_convert::run)),
     ("rotate", Optimizing, Full(loops::rotate::run)),
     ("peephole", On(Switch::Peephole), Plain(ssa::peephole::run)),
     ("split-branches", On(Switch::CfgOptimizer), Plain(ssa::split_branches::run)),
     ("hoist-masks", On(Switch::Hoisting), OnLoops(loops::masks::run)),
+    ("reciprocal", On(Switch::StrengthReduction), OnLoops(loops::reciprocal::run)),
     ("hardware-loops", On(Switch::HardwareLoops), OnLoops(loops::hardware::run)),
     ("vectorize", On(Switch::Vectorizer), OnLoops(loops::vectorize::run)),
     ("unroll", On(Switch::Unrolling), OnLoops(loops::unroll::run)),
@@ -97,6 +99,7 @@ const SSA_PASSES: &[Pass] = &[
     ("dead-code", Optimizing, Plain(ssa::dead_code::run)),
     ("exit-values", On(Switch::StrengthReduction), OnLoops(loops::exit_values::run)),
     ("bit-tests", On(Switch::Peephole), Plain(ssa::bit_tests::run)),
+    ("index", On(Switch::CommonGep), Plain(ssa::index::run)),
     ("hoist", On(Switch::Hoisting), OnLoops(loops::hoist::run)),
     ("expand-condsets", On(Switch::ExpandCondsets), Plain(ssa::expand_condsets::run)),
     ("fuse", Always, Plain(ssa::fuse::run)),
@@ -186,7 +189,7 @@ pub(crate) fn compile_routine(
     routine: Routine,
 ) -> Result<CompiledFunction, Error> {
     let backend = backend.for_routines()?;
-    let mut context = Context::for_function(routine.body(backend.isa_flags().cpu()));
+    let mut context = Context::for_function(routine.body());
     optimize(&backend, &mut context, &mut ())?;
     generate(&backend, &context.func, Some(routine), &mut Scratch::default(), &mut ())
 }

@@ -144,7 +144,16 @@ impl<'a, 'c> Generator<'a, 'c> {
         let opcodes = [Udiv, Sdiv, Urem, Srem, Umulhi, Smulhi];
         let opcode = self.c.pick(&opcodes[..if ty == I128 { 4 } else { 6 }]);
         let x = self.value(ty, depth);
-        let mut y = if self.c.one_in(3) { self.constant(ty) } else { self.value(ty, depth) };
+        let mut y = match self.c.u8(..3) {
+            0 => self.constant(ty),
+            // In a loop, this one never changes.
+            1 => {
+                let input = self.c.pick(&self.inputs);
+                let word = self.fold(self.trips, input);
+                self.resize(ty, word)
+            }
+            _ => self.value(ty, depth),
+        };
         if opcode.can_trap() && !(self.style.traps && self.c.bool()) {
             let (is_zero, three) = (self.compare_with(IntCC::Equal, y, 0), self.constant_of(ty, 3));
             y = self.b.ins().select(is_zero, three, y);

@@ -259,8 +259,12 @@ impl Rewriter<'_> {
         Some(&self.func.blocks[block].insts[index + 1..])
     }
 
+    pub fn use_count(&self, reg: Reg) -> u32 {
+        self.uses.count(reg)
+    }
+
     pub fn is_used_once(&self, reg: Reg) -> bool {
-        self.uses.count(reg) == 1
+        self.use_count(reg) == 1
     }
 
     pub fn constant(&self, reg: Reg) -> Option<i32> {

@@ -90,7 +90,7 @@ impl Routine {
     }
 
     /// Its CLIF, which is the same for every architecture version so far.
-    pub(crate) fn body(self, _cpu: u8) -> Function {
+    pub(crate) fn body(self) -> Function {
         use divide::Part::{Quotient, Remainder};
         Body::build(self, |args| {
             let x = args[0];

@@ -8,6 +8,7 @@ pub(crate) mod masks;
 mod overlap;
 pub(crate) mod pipeline;
 pub(crate) mod reassociate;
+pub(crate) mod reciprocal;
 pub(crate) mod rotate;
 mod single_block;
 pub(crate) mod strength;

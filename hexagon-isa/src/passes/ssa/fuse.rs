@@ -106,9 +106,10 @@ fn join(rewriter: &Rewriter, outer: &Inst, operand: usize, inner: &Inst) -> Opti
         outer.row().joined.iter().filter(|(op, both)| *op == inner.op && both.row().accepts(&imms));
     let usable = rows.map(|&(_, both)| outer.replaced(both, &regs, &imms)).filter(|joined| {
         joined.words() < outer.words() + inner.words()
-            && joined
-                .ties()
-                .all(|(_, input)| rewriter.is_own(input) && rewriter.is_used_once(input))
+            && joined.ties().all(|(_, input)| {
+                let reads = joined.uses().iter().filter(|&&reg| reg == input).count();
+                rewriter.is_own(input) && rewriter.use_count(input) as usize == reads
+            })
     });
     usable.min_by_key(|joined| (joined.words(), joined.ties().count()))
 }

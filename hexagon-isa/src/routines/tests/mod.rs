@@ -85,7 +85,7 @@ fn without_halves(mut func: Function) -> Function {
 fn routines_are_exact_from_the_worst_estimates() {
     let worst = 2f32.powf(-6.6);
     for &routine in Routine::ALL {
-        let body = routine.body(67);
+        let body = routine.body();
         verify_function(&body, &settings::Flags::new(settings::builder())).unwrap();
         let body = without_halves(body);
         for (seed, error) in (0..).zip([worst, -worst, 0.0]) {

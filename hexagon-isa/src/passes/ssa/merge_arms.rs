@@ -1,0 +1,58 @@
+//! Computes before a branch what both of its arms would.
+//!
+//! ```text
+//! branch p, yes, no; yes: a = asr(x,k); no: b = asr(x,k)    =>    a = asr(x,k); branch p, yes, no
+//! ```
+//!
+//! Cranelift's e-graph puts a computation where it is used, and so in each arm. Only the start of
+//! an arm is searched, up to any call. Linear.
+
+use super::cse::is_constant;
+use crate::analysis::Cfg;
+use crate::inst::Class;
+use crate::mir::{Block, Exit, Function, Inst};
+use crate::passes::rewrite::Aliases;
+
+const REACH: usize = 12;
+
+pub(crate) fn run(func: &mut Function) {
+    let (cfg, mut aliases) = (Cfg::in_order(func), Aliases::default());
+    for position in (0..func.order.len()).rev() {
+        let head = func.order[position];
+        let data = &func.blocks[head];
+        let (Exit::Branch(_), [yes, no]) = (data.exit, &data.edges[..]) else { continue };
+        let arms = [yes.target, no.target];
+        if arms.iter().all(|&arm| cfg.preds(arm).len() == 1 && func.blocks[arm].params.is_empty()) {
+            while let Some([first, second]) = twins(func, &mut aliases, arms) {
+                let kept = func.blocks[arms[0]].insts.remove(first);
+                aliases.set(func.blocks[arms[1]].insts.remove(second).def(), kept.def());
+                func.blocks[head].insts.push(kept);
+            }
+        }
+    }
+    aliases.apply(func);
+}
+
+/// Where the arms have the same computation. Its operands are then from neither arm.
+fn twins(func: &Function, aliases: &mut Aliases, arms: [Block; 2]) -> Option<[usize; 2]> {
+    let [yes, no] = arms.map(|arm| {
+        func.blocks[arm].insts.iter().take(REACH).take_while(|inst| func.call_of(inst).is_none())
+    });
+    // Constants and predicates are cheaper to make again than to keep.
+    let is_candidate = |inst: &Inst| {
+        matches!(inst.defs(), [def] if def.class() != Class::Pred)
+            && inst.is(inst.op)
+            && inst.kind().is_pure()
+            && inst.is_movable()
+            && !is_constant(inst)
+    };
+    yes.enumerate().filter(|(_, inst)| is_candidate(inst)).find_map(|(first, a)| {
+        let second = no.clone().position(|b| {
+            let mut operands = a.uses().iter().zip(b.uses());
+            is_candidate(b)
+                && (a.op, a.imms) == (b.op, b.imms)
+                && operands.all(|(&a, &b)| aliases.resolve(a) == aliases.resolve(b))
+        })?;
+        Some([first, second])
+    })
+}
