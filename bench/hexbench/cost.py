@@ -1,8 +1,8 @@
 """The reports on the compiler's own time and memory. They run one process at a time."""
 
-import json
 import resource
 import tempfile
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from .cache import cached
 from .compiler import Compiler
 from .shapes import SHAPES, function
 from .shell import Failed, call
-from .toolchain import LLC, versions
+from .toolchain import LLC
 from .workloads import sqlite
 
 
@@ -30,44 +30,36 @@ def _children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _cost(command: list[object], repeats: int) -> Cost:
-    """The least of several runs, since other work on the machine only ever adds."""
-    costs = []
-    for _ in range(repeats):
-        with tempfile.NamedTemporaryFile("r") as report:
-            before = _children_seconds()
-            # A direct child would start with this interpreter's peak memory as its own.
-            call("time", "--format=%M", f"--output={report.name}", *command)
-            costs.append(Cost(_children_seconds() - before, int(report.read()) / 1024))
+def _cost(command: list[object]) -> Cost:
+    with tempfile.NamedTemporaryFile("r") as report:
+        before = _children_seconds()
+        # A direct child would start with this interpreter's peak memory as its own.
+        call("time", "--format=%M", f"--output={report.name}", *command)
+        return Cost(_children_seconds() - before, int(report.read()) / 1024)
+
+
+def _least(costs: Sequence[Cost]) -> Cost:
+    """Other work on the machine only ever adds."""
     return Cost(min(c.seconds for c in costs), min(c.mebibytes for c in costs))
 
 
-def llc_cost() -> Cost:
-    """What `llc -O2` takes for the LLVM IR from which SQLite's CLIF was made."""
-    ir = sqlite().clif()[0].with_suffix(".ll")
-
-    def fill(folder: Path) -> None:
-        cost = _cost([*LLC, "-O2", ir, "-o", folder / "sqlite3.o"], 1)
-        (folder / "cost.json").write_text(json.dumps(astuple(cost)))
-
-    folder = cached("sqlite/llc", [versions(), ir], fill)
-    return Cost(*json.loads((folder / "cost.json").read_text()))
-
-
 def compile_time(compiler: Compiler, repeats: int) -> None:
-    clif, llc = sqlite().clif()[0], llc_cost()
+    """The compilers take turns, so that a slow spell of the machine cannot favour one."""
+    clif = sqlite().clif()[0]
     compiler = compiler.setting("enable_verifier=false")
-    print(f"{'SQLite':28}{'CPU s':>9}{'MiB':>9}{'llc/this':>10}\n{'llc -O2':28}{llc}")
     with tempfile.TemporaryDirectory() as scratch:
         code = Path(scratch, "sqlite3.o")
         commands: dict[str, list[object]] = {
+            "llc -O2": [*LLC, "-O2", clif.with_suffix(".ll"), "-o", code],
             "pulley32": [compiler.binary.with_name("pulley-peer"), clif],
             "hexagon": compiler.command(clif, code),
             "hexagon, opt_level=none": compiler.setting("opt_level=none").command(clif, code),
         }
-        for name, command in commands.items():
-            cost = _cost(command, repeats)
-            print(f"{name:28}{cost}{llc.seconds / cost.seconds:10.1f}")
+        rounds = [[_cost(command) for command in commands.values()] for _ in range(repeats)]
+    costs = [_least(runs) for runs in zip(*rounds)]
+    print(f"{'SQLite':28}{'CPU s':>9}{'MiB':>9}{'llc/this':>10}")
+    for name, cost in zip(commands, costs):
+        print(f"{name:28}{cost}{costs[0].seconds / cost.seconds:10.1f}")
     print()
 
 
@@ -80,7 +72,8 @@ def scaling(compiler: Compiler, names: list[str], repeats: int) -> int:
 
         folder = cached(f"shapes/{name}-{size}", [Path(__file__).with_name("shapes.py")], fill)
         with tempfile.TemporaryDirectory() as scratch:
-            return _cost(compiler.command(folder / "large.clif", Path(scratch, "o")), repeats)
+            command = compiler.command(folder / "large.clif", Path(scratch, "o"))
+            return _least([_cost(command) for _ in range(repeats)])
 
     if unknown := set(names) - SHAPES.keys():
         raise Failed(f"`{min(unknown)}` is not one of {', '.join(SHAPES)}")

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::Function;
 use hexagon_filetests::{ClifFile, Definitions, FunctionText, Recorder, Settings, Source, Timings};
 use hexagon_filetests::{check_pass_name, for_each_in_order, replace_file};
 use hexagon_isa::object::{self, LineTable};
-use hexagon_isa::{Backend, CompiledFunction, Program, Scratch};
+use hexagon_isa::{Backend, CompiledFunction, Observer, Program, Scratch};
 use std::fmt::Write as _;
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -120,13 +120,16 @@ pub fn run(options: &Options, out: &mut Stdout) -> Result<()> {
 }
 
 impl Options {
+    fn watches_passes(&self) -> bool {
+        self.time_passes || self.remarks || !self.print_after.is_empty()
+    }
+
     fn check(&self) -> Result<()> {
         let mut passes = self.print_after.iter().filter(|name| *name != Recorder::ALL_PASSES);
         passes.try_for_each(|name| check_pass_name(name))?;
         let Some(output) = &self.output else { return Ok(()) };
         if output == "-" {
-            let prints = self.print || self.disasm || self.time_passes || self.remarks;
-            let prints = prints || !self.print_after.is_empty();
+            let prints = self.print || self.disasm || self.watches_passes();
             ensure!(!prints, "with `-o -`, nothing else can go to standard output");
         } else if let Some(output) = output.canonicalize().ok().filter(|path| path.is_file()) {
             let is_output = |file: &PathBuf| file.canonicalize().is_ok_and(|file| file == output);
@@ -181,8 +184,10 @@ impl Worker {
                     parsed.locate_instructions(job.lines_before);
                 }
                 recorder.time("compile", |recorder| {
+                    let observer: &mut dyn Observer =
+                        if options.watches_passes() { recorder } else { &mut () };
                     parsed.with_context(context, |context| {
-                        backend.compile_with(context, scratch, recorder)
+                        backend.compile_with(context, scratch, observer)
                     })
                 })
             });

@@ -67,7 +67,6 @@ use When::{Always, On, Optimizing};
 const SSA_PASSES: &[Pass] = &[
     ("dead-code", Always, Plain(ssa::dead_code::run)),
     ("simplify-cfg", Optimizing, Plain(ssa::simplify_cfg::run)),
-    ("park", Always, Full(ssa::park::run)),
     ("peephole", On(Switch::Peephole), Plain(ssa::peephole::run)),
     ("remove-extends", On(Switch::RemoveExtends), Plain(ssa::remove_extends::run)),
     ("cse", Optimizing, Plain(ssa::cse::run)),
@@ -82,6 +81,7 @@ const SSA_PASSES: &[Pass] = &[
     ("split-branches", On(Switch::CfgOptimizer), Plain(ssa::split_branches::run)),
     ("hoist-masks", On(Switch::Hoisting), OnLoops(loops::masks::run)),
     ("reciprocal", On(Switch::StrengthReduction), OnLoops(loops::reciprocal::run)),
+    ("park", Always, Full(ssa::park::run)),
     ("hardware-loops", On(Switch::HardwareLoops), OnLoops(loops::hardware::run)),
     ("vectorize", On(Switch::Vectorizer), OnLoops(loops::vectorize::run)),
     ("unroll", On(Switch::Unrolling), OnLoops(loops::unroll::run)),

@@ -1,4 +1,4 @@
-//! Predecessors, reverse post-order and dominators.
+//! Predecessors and reverse post-order.
 
 use crate::mir::{Block, Function};
 use alloc::vec;
@@ -25,7 +25,8 @@ impl Cfg {
     /// Also sorts `func.order` into reverse post-order, without the unreachable blocks.
     pub fn new(func: &mut Function) -> Cfg {
         let mut seen = vec![false; func.blocks.len()];
-        let mut stack = vec![(func.entry(), 0)];
+        let mut stack = Vec::with_capacity(func.order.len());
+        stack.push((func.entry(), 0));
         seen[func.entry().index()] = true;
         func.order.clear();
         while let Some((block, done)) = stack.last_mut() {
@@ -79,67 +80,8 @@ impl Cfg {
         self.position[block.index()] as usize
     }
 
-    /// Whether some edge goes backwards.
-    pub fn has_cycles(&self, func: &Function) -> bool {
-        func.order.iter().any(|&block| {
-            self.preds(block).last().is_some_and(|p| self.position(p.block) >= self.position(block))
-        })
-    }
-}
-
-pub(crate) struct Dominators {
-    parent: Vec<Block>,
-    /// Each block's subtree, as a range of pre-order numbers.
-    subtree: Vec<(u32, u32)>,
-}
-
-impl Dominators {
-    /// The iteration of Cooper, Harvey and Kennedy, over positions in reverse post-order.
-    pub fn new(func: &Function, cfg: &Cfg) -> Dominators {
-        let count = func.order.len();
-        let mut above = vec![usize::MAX; count];
-        above[0] = 0;
-        let mut changed = true;
-        while core::mem::take(&mut changed) {
-            for index in 1..count {
-                // Latest first: each walk up the tree then starts where the last one stopped.
-                let preds =
-                    cfg.preds(func.order[index]).iter().rev().map(|p| cfg.position(p.block));
-                let common = preds.filter(|&p| above[p] != usize::MAX).reduce(|mut a, mut b| {
-                    while a != b {
-                        if a > b { a = above[a] } else { b = above[b] }
-                    }
-                    a
-                });
-                let common = common.expect("a block follows one of its predecessors");
-                changed |= core::mem::replace(&mut above[index], common) != common;
-            }
-        }
-        let mut size = vec![1u32; count];
-        for index in (1..count).rev() {
-            size[above[index]] += size[index];
-        }
-        let mut parent = vec![func.entry(); func.blocks.len()];
-        let mut subtree = vec![(0, 0); func.blocks.len()];
-        let mut next = vec![0u32; count];
-        for (index, block) in func.order.iter().enumerate() {
-            let start = next[above[index]];
-            next[above[index]] += size[index];
-            next[index] = start + 1;
-            parent[block.index()] = func.order[above[index]];
-            subtree[block.index()] = (start, start + size[index]);
-        }
-        Dominators { parent, subtree }
-    }
-
-    /// The immediate dominator. The entry is its own.
-    pub fn parent(&self, block: Block) -> Block {
-        self.parent[block.index()]
-    }
-
-    /// Every block dominates itself.
-    pub fn dominates(&self, above: Block, below: Block) -> bool {
-        let (start, end) = self.subtree[above.index()];
-        (start..end).contains(&self.subtree[below.index()].0)
+    /// Whether an edge comes to `block` from itself or from a later block.
+    pub fn has_backward_edge(&self, block: Block) -> bool {
+        self.preds(block).last().is_some_and(|p| self.position(p.block) >= self.position(block))
     }
 }

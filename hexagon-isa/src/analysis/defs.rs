@@ -62,13 +62,18 @@ pub(crate) struct Uses {
 
 impl Uses {
     pub fn new(func: &Function) -> Uses {
-        let mut uses = Uses { counts: vec![0; func.units()] };
+        // One more than the units, so that a word needs no other code than a pair.
+        let mut counts = vec![0; func.units() + 1];
+        let mut add = |reg: Reg| {
+            counts[reg.unit() + 1] += u32::from(reg.is_pair());
+            counts[reg.unit()] += 1;
+        };
         for &block in &func.order {
             let data = &func.blocks[block];
-            data.insts.iter().for_each(|inst| func.each_use(inst, |reg| uses.add(reg, 1)));
-            data.exit_uses().for_each(|reg| uses.add(reg, 1));
+            data.insts.iter().for_each(|inst| func.each_use(inst, &mut add));
+            data.exit_uses().for_each(&mut add);
         }
-        uses
+        Uses { counts }
     }
 
     #[inline]

@@ -5,7 +5,7 @@
 
 use super::Cfg;
 use crate::inst::{Class, Domain, Op, Operator, Reg};
-use crate::mir::{Block, Function, Inst};
+use crate::mir::{Block, Function, Inst, Link};
 use alloc::vec;
 use alloc::vec::Vec;
 
@@ -154,7 +154,7 @@ impl KnownBits {
                 func.blocks[block].insts.iter().for_each(|inst| known.define(func, inst));
             }
             let mut changed = false;
-            for &block in &func.order {
+            for &block in func.order.iter().filter(|&&block| cfg.has_backward_edge(block)) {
                 changed |= known.merge_params(func, cfg, block, round);
             }
             if !changed {
@@ -166,7 +166,6 @@ impl KnownBits {
 
     fn merge_params(&mut self, func: &Function, cfg: &Cfg, block: Block, round: usize) -> bool {
         let preds = cfg.preds(block);
-        let has_back_edge = || preds.iter().any(|p| cfg.position(p.block) >= cfg.position(block));
         let mut changed = false;
         for (index, param) in func.blocks[block].params.iter().enumerate() {
             for (half, unit) in param.units().enumerate() {
@@ -174,7 +173,7 @@ impl KnownBits {
                 let incoming = args.filter_map(|arg| self.units[arg.unit() + half]);
                 let old = self.units[unit];
                 let mut new = incoming.chain(old).reduce(Bits::either);
-                if round == MAX_ROUNDS && has_back_edge() {
+                if round == MAX_ROUNDS && cfg.has_backward_edge(block) {
                     new = Some(Bits::UNKNOWN);
                 } else if round >= PRECISE_ROUNDS && new != old {
                     new = new.map(|bits| Bits::between(0, bits.trailing_zeros(), 1));
@@ -200,8 +199,8 @@ impl KnownBits {
     }
 
     fn result(&self, inst: &Inst) -> Bits {
-        let plain = Inst { guard: None, ..*inst };
-        let meaning = if inst.accesses_memory() { inst.row().means } else { plain.meaning() };
+        let meaning =
+            inst.row().means.filter(|_| inst.accesses_memory() || inst.link == Link::None);
         let Some(meaning) = meaning else { return Bits::UNKNOWN };
         let bits = meaning.evaluate(&inst.imms, &mut |index| self.of(inst.uses()[index]));
         if inst.otherwise.is_some() { bits.either(self.of(inst.otherwise)) } else { bits }

@@ -10,7 +10,9 @@ use cranelift_codegen::entity::EntityRef;
 /// The virtual words and predicates that are live at the end of each block, edge arguments and
 /// the exit's operand included. A pair counts as its halves.
 pub(crate) struct Liveness {
-    out: Vec<Vec<Reg>>,
+    /// `regs[starts[b]..starts[b + 1]]` are those of block `b`.
+    starts: Vec<u32>,
+    regs: Vec<Reg>,
 }
 
 impl Liveness {
@@ -18,56 +20,71 @@ impl Liveness {
     pub fn new(func: &Function, cfg: &Cfg) -> Liveness {
         let defs = Defs::new(func);
         // Each use that leaves its block, or sits at the end of it, sorted by register.
-        let mut uses: Vec<(Reg, Block, bool)> = Vec::new();
+        let mut uses: Vec<(Reg, Block, bool)> = Vec::with_capacity(func.units());
         for &block in &func.order {
             let mut note = |reg: Reg, at_end: bool| {
                 if defs.block(reg).is_some_and(|home| at_end || home != block) {
-                    uses.extend(reg.parts().map(|part| (part, block, at_end)));
+                    reg.parts().for_each(|part| uses.push((part, block, at_end)));
                 }
             };
             let data = &func.blocks[block];
             data.insts.iter().for_each(|inst| func.each_use(inst, |reg| note(reg, false)));
             data.exit_uses().for_each(|reg| note(reg, true));
         }
-        uses.sort_unstable_by_key(|&(reg, ..)| reg);
+        let (_, uses) = grouped(func.units(), &uses, |&entry| (entry.0.unit(), entry));
 
-        let mut out: Vec<Vec<Reg>> = vec![Vec::new(); func.blocks.len()];
-        let mut last_live_in = vec![Reg::NONE; func.blocks.len()];
+        let mut found: Vec<(Block, Reg)> = Vec::with_capacity(uses.len());
+        // For each block, the last register that was found live at its start, and at its end.
+        let mut last = vec![[Reg::NONE; 2]; func.blocks.len()];
         let mut work = Vec::new();
         for (reg, block, at_end) in uses {
             let home = defs.block(reg);
-            let mut live_out = |block: Block| {
-                if out[block.index()].last() != Some(&reg) {
-                    out[block.index()].push(reg);
+            let mut reach = |work: &mut Vec<Block>, block: Block, at_end: bool| {
+                let [live_in, live_out] = &mut last[block.index()];
+                if at_end && core::mem::replace(live_out, reg) != reg {
+                    found.push((block, reg));
+                }
+                if core::mem::replace(live_in, reg) != reg && Some(block) != home {
+                    work.push(block);
                 }
             };
-            if at_end {
-                live_out(block);
-            }
-            work.push(block);
+            reach(&mut work, block, at_end);
             while let Some(block) = work.pop() {
-                if Some(block) != home
-                    && core::mem::replace(&mut last_live_in[block.index()], reg) != reg
-                {
-                    for pred in cfg.preds(block) {
-                        live_out(pred.block);
-                        work.push(pred.block);
-                    }
-                }
+                cfg.preds(block).iter().for_each(|pred| reach(&mut work, pred.block, true));
             }
         }
-        Liveness { out }
+        let (starts, regs) =
+            grouped(func.blocks.len(), &found, |&(block, reg)| (block.index(), reg));
+        Liveness { starts, regs }
     }
 
     /// In ascending order.
     pub fn out(&self, block: Block) -> &[Reg] {
-        &self.out[block.index()]
+        &self.regs[self.starts[block.index()] as usize..self.starts[block.index() + 1] as usize]
     }
 
     /// How many words are live at the end of `block`.
     pub fn words_out(&self, block: Block) -> usize {
         self.out(block).iter().filter(|reg| reg.class() == Class::Word).count()
     }
+}
+
+/// A counting sort of `items`, which `split` makes a key below `keys` and a value of. Returns where
+/// each key starts, and the values.
+fn grouped<T, V: Copy>(
+    keys: usize,
+    items: &[T],
+    split: impl Fn(&T) -> (usize, V),
+) -> (Vec<u32>, Vec<V>) {
+    let mut starts = vec![0u32; keys + 2];
+    items.iter().for_each(|item| starts[split(item).0 + 2] += 1);
+    (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
+    let mut values = items.first().map_or(Vec::new(), |first| vec![split(first).1; items.len()]);
+    for (key, value) in items.iter().map(split) {
+        values[starts[key + 1] as usize] = value;
+        starts[key + 1] += 1;
+    }
+    (starts, values)
 }
 
 /// After allocation: the physical registers that are live at the start of each block.

@@ -51,6 +51,9 @@ impl Loops {
         let mut outer: Vec<usize> = Vec::new();
         let mut work = Vec::new();
         for &header in func.order.iter().rev() {
+            if !cfg.has_backward_edge(header) {
+                continue;
+            }
             let preds = cfg.preds(header).iter().copied();
             let is_latch = |pred: &Pred| dominators.dominates(header, pred.block);
             let latches: SmallVec<[Pred; 1]> = preds.clone().filter(is_latch).collect();
@@ -110,7 +113,7 @@ impl Loops {
     /// Sorts the blocks and finds the loops, quickly if there are none.
     pub fn find(func: &mut Function) -> (Cfg, Loops) {
         let cfg = Cfg::new(func);
-        if !cfg.has_cycles(func) {
+        if !func.order.iter().any(|&block| cfg.has_backward_edge(block)) {
             return (cfg, Loops::default());
         }
         let loops = Loops::new(func, &cfg, &Dominators::new(func, &cfg));

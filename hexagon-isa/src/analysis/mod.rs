@@ -2,14 +2,16 @@
 
 mod cfg;
 mod defs;
+mod dominators;
 mod frequency;
 mod known_bits;
 mod linear;
 mod liveness;
 mod loops;
 
-pub(crate) use cfg::{Cfg, Dominators, Pred};
+pub(crate) use cfg::{Cfg, Pred};
 pub(crate) use defs::{Defs, Uses};
+pub(crate) use dominators::Dominators;
 pub(crate) use frequency::Frequencies;
 pub(crate) use known_bits::{Bits, KnownBits};
 pub(crate) use linear::Linear;

@@ -43,7 +43,7 @@ fn words(items: &[Placed]) -> SmallVec<[Word; 4]> {
 }
 
 /// A duplex cannot carry the end of a loop, and a linker fills it only with an absolute address.
-fn find_duplex(packet: &Packet, words: &[Word], allowed: bool) -> Option<Duplex> {
+fn find_duplex(packet: &Packet) -> Option<Duplex> {
     let usable = |index: usize| {
         let link = packet.items[index].inst.link;
         matches!(
@@ -51,7 +51,8 @@ fn find_duplex(packet: &Packet, words: &[Word], allowed: bool) -> Option<Duplex>
             Link::None | Link::Call(_) | Link::Table(_) | Link::Symbol(_, Reference::Direct)
         )
     };
-    (allowed && word_count(packet) > least_words(packet)).then(|| duplex::find(words, usable))?
+    let may_shrink = packet.items.len() > 1 && word_count(packet) > least_words(packet);
+    may_shrink.then(|| duplex::find(&words(&packet.items), usable))?
 }
 
 /// With no duplex and no padding.
@@ -66,7 +67,7 @@ fn least_words(packet: &Packet) -> usize {
 
 /// Chooses the packet's duplex, and so its size.
 pub(crate) fn measure(packet: &mut Packet, duplexes: bool) {
-    packet.duplex = find_duplex(packet, &words(&packet.items), duplexes);
+    packet.duplex = duplexes.then(|| find_duplex(packet)).flatten();
     let words = word_count(packet) - usize::from(packet.duplex.is_some());
     packet.size = 4 * words.max(least_words(packet)) as u32;
 }

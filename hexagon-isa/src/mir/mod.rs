@@ -134,8 +134,8 @@ impl BlockData {
         if let Exit::Branch(reg) | Exit::Switch(reg, _) = &mut self.exit {
             *reg = map(*reg);
         }
-        for arg in self.edges.iter_mut().flat_map(|edge| &mut edge.args) {
-            *arg = map(*arg);
+        for edge in &mut self.edges {
+            edge.args.iter_mut().for_each(|arg| *arg = map(*arg));
         }
     }
 }

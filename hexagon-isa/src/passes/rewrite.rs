@@ -50,7 +50,10 @@ impl Aliases {
     }
 
     pub fn apply(&mut self, func: &mut Function) {
-        for position in (0..func.order.len()).filter(|_| !self.is_empty()).collect::<Vec<_>>() {
+        if self.is_empty() {
+            return;
+        }
+        for position in 0..func.order.len() {
             func.map_block_uses(func.order[position], |reg| self.resolve(reg));
         }
     }
@@ -138,7 +141,9 @@ pub(crate) fn rewrite_with_exits(
             rewriter.loc = inst.loc;
             visit(&mut rewriter, inst);
         }
-        rewriter.func.blocks[block].map_exit_uses(|reg| rewriter.aliases.resolve(reg));
+        if !rewriter.aliases.is_empty() {
+            rewriter.func.blocks[block].map_exit_uses(|reg| rewriter.aliases.resolve(reg));
+        }
         finish(&mut rewriter);
     }
     if rewriter.has_discards {
@@ -268,6 +273,8 @@ impl Rewriter<'_> {
     }
 
     pub fn constant(&self, reg: Reg) -> Option<i32> {
-        self.def(reg).filter(|inst| inst.is(Op::Set)).map(|inst| inst.imms[0])
+        self.writer(reg)
+            .filter(|inst| inst.is(Op::Set) && inst.def() == reg)
+            .map(|inst| inst.imms[0])
     }
 }

@@ -143,7 +143,7 @@ impl Bundle {
             SLOT_0 => 6,
             _ => 3,
         };
-        let mut items = self.items.clone();
+        let mut items = SmallVec::from_slice(&self.items);
         items.sort_unstable_by_key(|item| (rank(item), item.origin));
         if items.len() > 1 && rank(&items[0]) == 2 && rank(&items[1]) == 3 {
             items.swap(0, 1);

@@ -44,13 +44,9 @@ pub(crate) fn run(func: &mut Function, _: &mut Env) {
         })
     };
     let mut aliases = Aliases::default();
-    for (index, this) in loops.all.iter().enumerate().filter(|(_, this)| this.height == 0) {
+    for index in (0..loops.all.len()).filter(|&index| loops.all[index].height == 0) {
         if let Ok(single) = SingleBlock::new(func, &defs, &loops, index) {
-            let params = func.blocks[this.header].params.clone();
-            let own = params.iter().filter_map(|param| Some((*param, *counters.get(param)?)));
-            own.for_each(|(param, counter)| {
-                count_ahead(func, &single, param, counter, &mut aliases)
-            });
+            count_ahead(func, &single, &counters, &mut aliases);
         }
     }
     for position in 0..func.order.len() {
@@ -116,22 +112,25 @@ fn step_back(
     func.blocks[block].insts.splice(0..0, steps);
 }
 
-/// If the loop does nothing with a counter but step it, puts its last value in the preheader.
+/// Puts in the preheader the last value of each counter that the loop does nothing with but step.
 fn count_ahead(
     func: &mut Function,
     this: &SingleBlock,
-    param: Reg,
-    Counter { first, next, step, .. }: Counter,
+    counters: &FxHashMap<Reg, Counter>,
     aliases: &mut Aliases,
 ) {
-    let data = &func.blocks[this.body];
-    let is_counter = |reg: Reg| usize::from(reg == param || reg == next);
-    let mut reads: usize = data.edges[0].args.iter().copied().map(is_counter).sum();
-    data.insts.iter().for_each(|inst| func.each_use(inst, |reg| reads += is_counter(reg)));
-    if reads == 2 {
-        let mut insts = Vec::new();
-        let last = Linear::reg(first).plus(&this.trips, step).build(func, &mut insts);
-        func.blocks[this.preheader].insts.append(&mut insts);
-        aliases.set(next, last);
+    let mut reads: FxHashMap<Reg, u32> = FxHashMap::default();
+    let mut read = |reg: Reg| *reads.entry(reg).or_default() += 1;
+    func.blocks[this.body].insts.iter().for_each(|inst| func.each_use(inst, &mut read));
+    this.nexts(func).into_iter().for_each(read);
+    let mut insts = Vec::new();
+    for param in this.params(func) {
+        if let Some(&Counter { first, next, step, .. }) = counters.get(&param)
+            && reads[&param] + reads[&next] == 2
+        {
+            let last = Linear::reg(first).plus(&this.trips, step).build(func, &mut insts);
+            aliases.set(next, last);
+        }
     }
+    func.blocks[this.preheader].insts.append(&mut insts);
 }

@@ -20,6 +20,8 @@ pub(super) struct Induction {
     variables: FxHashMap<Reg, Affine>,
     /// Instructions that must come before the loop for the starts and steps to be available.
     pub setup: Vec<Inst>,
+    /// The symbols whose addresses `setup` makes.
+    symbols: FxHashMap<Link, Reg>,
     is_inside: FxHashSet<Reg>,
 }
 
@@ -32,6 +34,7 @@ impl Induction {
             sums: FxHashMap::default(),
             variables: FxHashMap::default(),
             setup: Vec::new(),
+            symbols: FxHashMap::default(),
             is_inside: FxHashSet::default(),
         };
         let is_inside = |reg: Reg| {
@@ -96,8 +99,7 @@ impl Induction {
 
     /// The address of a symbol plus `offset`.
     fn symbol(&mut self, func: &mut Function, link: Link, offset: i32) -> Linear {
-        let known = self.setup.iter().find(|inst| inst.link == link).map(Inst::def);
-        let reg = known.unwrap_or_else(|| {
+        let reg = *self.symbols.entry(link).or_insert_with(|| {
             self.setup.push(func.new_inst(Op::Set, &[], &[0]).linked(link));
             self.setup[self.setup.len() - 1].def()
         });

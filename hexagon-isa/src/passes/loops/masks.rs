@@ -6,9 +6,9 @@
 //!
 //! Cranelift's e-graph remakes `x & constant` in each block that uses it. Inside a loop that hides
 //! a fixed bound or base, which is all that keeps many loops from being counted or versioned. The
-//! result usually takes over the register of its operand. Linear in the depth times the size.
+//! result usually takes over the register of its operand. Linear.
 
-use super::canonical_loops;
+use super::{MAX_HOIST_DEPTH, canonical_loops};
 use crate::analysis::Defs;
 use crate::inst::Op;
 use crate::mir::{Function, Inst};
@@ -19,7 +19,9 @@ pub(crate) fn run(func: &mut Function, _: &mut Env) {
     let defs = Defs::new(func);
     // Inner loops come first, so a mask goes on outwards from each preheader.
     for (index, this) in loops.all.iter().enumerate() {
-        let Some(preheader) = this.preheader else { continue };
+        let Some(preheader) = this.preheader.filter(|_| this.height < MAX_HOIST_DEPTH) else {
+            continue;
+        };
         let is_outside = |reg| defs.block(reg).is_some_and(|home| !loops.contains(index, home));
         let is_invariant = |inst: &mut Inst| {
             inst.is(Op::AndImm) && inst.def().is_virtual() && is_outside(inst.uses()[0])

@@ -24,6 +24,9 @@ use crate::pipeline::Env;
 use alloc::vec::Vec;
 use core::fmt;
 
+/// The most loops that a value is taken out of, by a pass that does not count registers.
+const MAX_HOIST_DEPTH: u32 = 8;
+
 /// Finds the loops, having given each a preheader and a single back edge.
 fn canonical_loops(func: &mut Function) -> (Cfg, Loops) {
     let (cfg, loops) = Loops::find(func);

@@ -20,12 +20,13 @@ const CARRIED: u32 = 16;
 const MAX_OPERANDS: usize = 32;
 
 pub(crate) fn run(func: &mut Function, _: &mut Env) {
-    let uses = Uses::new(func);
+    let mut uses = None;
     for position in 0..func.order.len() {
         let block = func.order[position];
         let back_edge = func.blocks[block].successors().position(|next| next == block);
         if let Some(edge) = back_edge {
-            reorder(func, &uses, block, edge);
+            let uses = uses.get_or_insert_with(|| Uses::new(func));
+            reorder(func, uses, block, edge);
         }
     }
 }
@@ -56,10 +57,11 @@ fn reorder(func: &mut Function, uses: &Uses, block: Block, back_edge: usize) {
 
     let mut times: FxHashMap<usize, u32> = FxHashMap::default();
     let data = &func.blocks[block];
+    // A counter, or a value that only moves along, does not wait for the last iteration's work.
+    let work = insts.iter().filter(|inst| inst.op != Op::AddImm && inst.kind() != Kind::Load);
+    let worked: FxHashSet<usize> = work.flat_map(Inst::defs).flat_map(|def| def.units()).collect();
     for (&param, &next) in data.params.iter().zip(&data.edges[back_edge].args) {
-        // A counter, or a value that only moves along, does not wait for the last iteration's work.
-        let source = insts.iter().find(|inst| inst.defs().iter().any(|def| def.overlaps(next)));
-        let waits = source.is_some_and(|inst| inst.op != Op::AddImm && inst.kind() != Kind::Load);
+        let waits = worked.contains(&next.unit());
         times.extend(param.units().map(|unit| (unit, if waits { CARRIED } else { 0 })));
     }
 

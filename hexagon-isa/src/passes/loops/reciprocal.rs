@@ -6,9 +6,9 @@
 //!
 //! `m` is short of 2³² / d by at most 1, so the product is short of the quotient by at most 1. The
 //! loop keeps its test for a zero divisor, which the routine itself does not mind. With no call
-//! left, it may become a hardware loop. Linear in the depth times the number of divisions.
+//! left, it may become a hardware loop. Linear.
 
-use super::canonical_loops;
+use super::{MAX_HOIST_DEPTH, canonical_loops};
 use crate::analysis::{Defs, Frequencies};
 use crate::inst::{Class, Op, Reg};
 use crate::mir::{Block, Function, Inst, Link};
@@ -102,7 +102,8 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) {
     let (defs, frequencies) = (Defs::new(func), Frequencies::new(func, &cfg, &loops));
     // The preheader of the outermost loop round `block` that `divisor` is made outside.
     let home = |block: Block, divisor: Reg| {
-        let nest = core::iter::successors(loops.innermost(block), |&index| loops.all[index].parent);
+        let nest = core::iter::successors(loops.innermost(block), |&index| loops.all[index].parent)
+            .take(MAX_HOIST_DEPTH as usize);
         let made = defs.block(divisor)?;
         let preheader =
             loops.all[nest.take_while(|&index| !loops.contains(index, made)).last()?].preheader?;

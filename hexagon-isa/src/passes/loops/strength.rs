@@ -16,7 +16,8 @@ use crate::mir::{Block, Exit, Function, Inst};
 use crate::pipeline::Env;
 use alloc::vec::Vec;
 
-/// The most pointers for one loop, and the most words to have live in it with them.
+/// How many pointers any loop may have, and at most; and the most words to have live with them.
+const MIN_POINTERS: usize = 2;
 const MAX_POINTERS: usize = 10;
 const MAX_WORDS: usize = 26;
 
@@ -31,21 +32,22 @@ struct Group {
 
 pub(crate) fn run(func: &mut Function, _: &mut Env) {
     let (cfg, loops) = canonical_loops(func);
-    let (defs, liveness) = (Defs::new(func), Liveness::new(func, &cfg));
+    let (defs, mut liveness) = (Defs::new(func), None);
     for index in (0..loops.all.len()).filter(|&index| loops.all[index].height == 0) {
-        let room = MAX_WORDS
-            .saturating_sub(liveness.words_out(loops.all[index].header))
-            .clamp(2, MAX_POINTERS);
-        reduce(func, &defs, &loops, index, room);
+        reduce(func, &defs, &loops, index, |func| {
+            let liveness = liveness.get_or_insert_with(|| Liveness::new(func, &cfg));
+            MAX_WORDS.saturating_sub(liveness.words_out(loops.all[index].header))
+        });
     }
 }
 
+/// `room` says how many more words the loop can keep live.
 fn reduce(
     func: &mut Function,
     defs: &Defs,
     loops: &Loops,
     index: usize,
-    room: usize,
+    room: impl FnOnce(&Function) -> usize,
 ) -> Option<()> {
     let this = &loops.all[index];
     let (preheader, latch) = this.simple()?;
@@ -87,7 +89,9 @@ fn reduce(
                     || group.members.iter().any(|m| m.0 == this.header || m.0 == latch.block))
     });
     groups.sort_by_key(|group| (!group.is_costly, usize::MAX - group.members.len()));
-    groups.truncate(room);
+    if groups.len() > MIN_POINTERS {
+        groups.truncate(room(func).clamp(MIN_POINTERS, MAX_POINTERS));
+    }
 
     let mut setup = core::mem::take(&mut induction.setup);
     for Group { address, members, .. } in groups {

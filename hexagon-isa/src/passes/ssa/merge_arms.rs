@@ -13,7 +13,9 @@ use crate::inst::Class;
 use crate::mir::{Block, Exit, Function, Inst};
 use crate::passes::rewrite::Aliases;
 
+/// How far into an arm to look, and the most instructions to take from it.
 const REACH: usize = 12;
+const MAX_MOVES: usize = 64;
 
 pub(crate) fn run(func: &mut Function) {
     let (cfg, mut aliases) = (Cfg::in_order(func), Aliases::default());
@@ -23,7 +25,8 @@ pub(crate) fn run(func: &mut Function) {
         let (Exit::Branch(_), [yes, no]) = (data.exit, &data.edges[..]) else { continue };
         let arms = [yes.target, no.target];
         if arms.iter().all(|&arm| cfg.preds(arm).len() == 1 && func.blocks[arm].params.is_empty()) {
-            while let Some([first, second]) = twins(func, &mut aliases, arms) {
+            for _ in 0..MAX_MOVES {
+                let Some([first, second]) = twins(func, &mut aliases, arms) else { break };
                 let kept = func.blocks[arms[0]].insts.remove(first);
                 aliases.set(func.blocks[arms[1]].insts.remove(second).def(), kept.def());
                 func.blocks[head].insts.push(kept);

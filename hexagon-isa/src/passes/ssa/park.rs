@@ -12,39 +12,35 @@ use crate::passes::rewrite::Renaming;
 use crate::pipeline::Env;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 
 /// The pass acts if more values than this span the average block, and parks those that span more
-/// blocks than this and have few uses.
+/// blocks than this.
 const CROWD: usize = 128;
+/// It spares this many of them, the most used, unless they have few uses.
+const SPARED: usize = 64;
 const FEW_USES: u32 = 8;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     if func.order.len() <= CROWD {
         return Ok(());
     }
-    let (cfg, defs) = (Cfg::in_order(func), Defs::new(func));
-    // For the first unit of each register, how many blocks on its last use is.
-    let mut spans = vec![0; func.units()];
-    for (position, &block) in func.order.iter().enumerate() {
-        let mut note = |reg: Reg| {
-            if let Some(home) = defs.block(reg) {
-                spans[func.owner(reg.unit()).unit()] = position - cfg.position(home);
-            }
-        };
-        func.blocks[block].insts.iter().for_each(|inst| func.each_use(inst, &mut note));
-        func.blocks[block].exit_uses().for_each(note);
-    }
+    let defs = Defs::new(func);
+    let spans = spans(func, &defs);
     if spans.iter().map(|&span| span as u64).sum::<u64>() <= (CROWD * func.order.len()) as u64 {
         return Ok(());
     }
 
     let uses = Uses::new(func);
+    let long = (0..spans.len()).filter(|&unit| spans[unit] > CROWD);
+    let mut long: Vec<Reg> = long.map(|unit| func.owner(unit)).collect();
+    long.sort_by_key(|&reg| Reverse(uses.count(reg)));
+    let spared = long.iter().take(SPARED).take_while(|&&reg| uses.count(reg) > FEW_USES).count();
     let mut offsets: Vec<Option<i32>> = vec![None; func.units()];
-    for unit in (0..spans.len()).filter(|&unit| spans[unit] > CROWD) {
-        let reg = func.owner(unit);
+    for &reg in &long[spared..] {
         // Nothing can follow a `try_call` in its block.
         let can_store = defs.block(reg).is_some_and(|home| func.blocks[home].exit != Exit::Invoke);
-        if can_store && reg.class() != Class::Pred && uses.count(reg) <= FEW_USES {
+        if can_store && reg.class() != Class::Pred {
             let bytes = 4 * reg.units().len() as u64;
             let start = env.frame.reserve(bytes, bytes)? as i32;
             reg.units().zip([start, start + 4]).for_each(|(unit, at)| offsets[unit] = Some(at));
@@ -54,6 +50,29 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
         park_in(func, &defs, &offsets, func.order[position]);
     }
     Ok(())
+}
+
+/// For the first unit of each register, how many blocks on it may last be live: at a use, or at
+/// the end of a loop round a use that it is made before.
+fn spans(func: &Function, defs: &Defs) -> Vec<usize> {
+    let (cfg, mut spans) = (Cfg::in_order(func), vec![0; func.units()]);
+    // The first and last positions of the loops that the walk is in, each inside the one before.
+    let mut open: Vec<(usize, usize)> = Vec::new();
+    for (position, &block) in func.order.iter().enumerate() {
+        let end = cfg.preds(block).last().map_or(0, |pred| cfg.position(pred.block));
+        while open.pop_if(|&mut (_, last)| last < position.max(end)).is_some() {}
+        open.extend((end >= position).then_some((position, end)));
+        let mut note = |reg: Reg| {
+            if let Some(home) = defs.block(reg).map(|home| cfg.position(home)) {
+                let outermost = open.get(open.partition_point(|&(first, _)| first <= home));
+                let span = &mut spans[func.owner(reg.unit()).unit()];
+                *span = (*span).max(outermost.map_or(position, |&(_, last)| last) - home);
+            }
+        };
+        func.blocks[block].insts.iter().for_each(|inst| func.each_use(inst, &mut note));
+        func.blocks[block].exit_uses().for_each(note);
+    }
+    spans
 }
 
 /// Reloads the parked values that `block` reads, and stores at its end those that it makes.

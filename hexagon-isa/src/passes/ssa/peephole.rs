@@ -19,8 +19,14 @@ fn visit(rewriter: &mut Rewriter, original: Inst) {
     if let Some(guard) = inst.guard {
         inst.guard = Some(positive(rewriter, guard));
     }
-    for rule in [with_immediate, folded, without_negation, cheaper_store] {
-        inst = rule(rewriter, &inst).unwrap_or(inst);
+    if inst.kind().is_pure() {
+        for rule in [with_immediate, folded, without_negation] {
+            if let Some(simpler) = rule(rewriter, &inst) {
+                inst = simpler;
+            }
+        }
+    } else if let Some(store) = cheaper_store(rewriter, &inst) {
+        inst = store;
     }
     if let Some(source) =
         same_as(rewriter, &inst).filter(|source| source.is_virtual() && inst.def().is_virtual())
@@ -97,13 +103,12 @@ fn folded(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
                 .then_some(joined);
         }
         (Op::MpyiImm, _) if inst.imms[0] == 0 => set(0),
-        _ if inst.kind().is_pure() => set(value(rewriter, inst)?),
-        _ => return None,
+        _ => set(value(rewriter, inst)?),
     })
 }
 
 fn with_immediate(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
-    if !inst.kind().is_pure() || !inst.is(inst.op) {
+    if !inst.is(inst.op) {
         return None;
     }
     let constant = |reg| rewriter.constant(reg);

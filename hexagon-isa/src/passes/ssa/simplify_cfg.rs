@@ -23,6 +23,9 @@ pub(crate) fn remove_constant_params(func: &mut Function, cfg: &Cfg) {
     let mut aliases = Aliases::default();
     for position in 0..func.order.len() {
         let block = func.order[position];
+        if func.blocks[block].params.is_empty() {
+            continue;
+        }
         let keep = func.blocks[block].params.iter().enumerate().map(|(index, &param)| {
             let args = cfg
                 .preds(block)

@@ -10,6 +10,7 @@
 mod body;
 mod expand;
 mod graph;
+mod place;
 mod search;
 
 use super::overlap::Streams;

@@ -1,15 +1,14 @@
 //! Finds a modulo schedule for a body, at the least interval that it can.
 //!
-//! The longest paths between all nodes give each node an exact window once others are placed. The
-//! node with the narrowest window goes next, into the first packet of its window that has room.
-//! A dead end starts the search again with other tie-breaks, drawn from a fixed sequence.
+//! At each interval, the values that would live too long are given copies, and then the nodes are
+//! placed. A dead end starts that again with other tie-breaks, drawn from a fixed sequence.
 
 use super::body::Body;
 use super::graph::{Edge, Graph, Lifetime, Paths, least_interval};
+use super::place::Placer;
 use crate::inst::{Class, Kind, Reg, Row};
 use crate::mir::Function;
 use crate::passes::loops::overlap::Streams;
-use crate::schedule::{Bundle, Placed};
 use alloc::vec;
 use alloc::vec::Vec;
 
@@ -200,83 +199,15 @@ impl Problem<'_> {
         paths: &Paths,
         budget: &mut Budget,
     ) -> Option<Schedule> {
+        let placer = Placer::new(body, graph, paths, self.interval, self.most_stages);
         let attempts = (0..ATTEMPTS).map_while(|seed| {
             budget.spend(8 * body.nodes.len() * body.nodes.len())?;
-            Some(
-                self.place(body, graph, paths, seed)
-                    .and_then(|times| self.finish(body, graph, orders, &times)),
-            )
+            Some(placer.place(seed).and_then(|times| self.finish(body, graph, orders, &times)))
         });
         attempts
             .flatten()
             .take(6)
             .min_by_key(|schedule| (schedule.cycles, schedule.packets(), schedule.stages))
-    }
-
-    /// A time for each node.
-    fn place(&self, body: &Body, graph: &Graph, paths: &Paths, seed: u32) -> Option<Vec<i32>> {
-        let count = body.nodes.len();
-        let mut state = seed.wrapping_mul(0x9e37_79b9);
-        let mut random = |below: u32| {
-            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-            if seed == 0 { 0 } else { ((state >> 16) % below) as i32 }
-        };
-        let longest =
-            |path: &dyn Fn(usize) -> Option<i32>| (0..count).filter_map(path).max().unwrap_or(0);
-        let depths: Vec<i32> =
-            (0..count).map(|node| longest(&|other| paths.between(other, node))).collect();
-        let shortest = depths.iter().max().map_or(1, |depth| depth + 1);
-        let length =
-            (shortest + self.interval - 1 + seed as i32 / 16 % 3 * self.interval) / self.interval;
-        let end = length.min(self.most_stages) * self.interval - 1;
-        let mut windows: Vec<(i32, i32)> = (0..count)
-            .map(|node| (depths[node], end - longest(&|other| paths.between(node, other))))
-            .collect();
-        // How much each node is worth placing early: the fewer its slots, the more.
-        let urgency: Vec<i32> = body
-            .nodes
-            .iter()
-            .map(|node| {
-                2 * node.inst.row().slots.count_ones() as i32 - 2 * node.inst.words() as i32
-                    + random(6)
-            })
-            .collect();
-
-        let mut rows = vec![Bundle::default(); self.interval as usize];
-        let mut times = vec![-1; count];
-        for _ in 0..count {
-            let room = |node: usize| (windows[node].1 - windows[node].0).min(self.interval);
-            let node = (0..count)
-                .filter(|&node| times[node] < 0)
-                .min_by_key(|&node| (4 * room(node) + urgency[node], windows[node].0))?;
-            // Lifetimes stay short if a node goes near to whichever of its neighbours are placed.
-            let pull = graph.reads.iter().map(|read| {
-                i32::from(read.writer == node && times[read.reader] >= 0)
-                    - i32::from(read.reader == node && times[read.writer] >= 0)
-            });
-            let from_end = pull.sum::<i32>() > 0
-                || !graph.reads.iter().any(|read| read.reader == node) && random(2) == 0;
-            let (first, last) = windows[node];
-            let choices = (last - first + 1).min(self.interval);
-            let skip = if random(5) == 1 { 1 } else { 0 };
-            let mut candidates = (0..choices)
-                .map(|step| (step + skip) % choices)
-                .map(|step| if from_end { last - step } else { first + step });
-            let time = candidates.find(|time| {
-                rows[(time % self.interval) as usize]
-                    .try_add(Placed::new(body.nodes[node].inst, node))
-            })?;
-            times[node] = time;
-            for (other, window) in windows.iter_mut().enumerate() {
-                window.0 = paths
-                    .between(node, other)
-                    .map_or(window.0, |length| window.0.max(time + length));
-                window.1 = paths
-                    .between(other, node)
-                    .map_or(window.1, |length| window.1.min(time - length));
-            }
-        }
-        Some(times)
     }
 
     fn finish(
