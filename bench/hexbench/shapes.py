@@ -62,6 +62,56 @@ def loop_nest(depth: int) -> Lines:
     yield f"block{2 * depth + 1}:\nreturn v1"
 
 
+def while_nest(depth: int) -> Lines:
+    """Loops that test first, each with a bound and a divisor that could leave the whole nest."""
+    yield "v2 = iconst.i32 0\nv3 = iconst.i32 1\njump block1(v2)"
+    for level in range(depth):
+        top, v = 1 + 2 * level, 5 + 6 * level
+        leave = top - 1 if level else 2 * depth + 2
+        yield f"block{top}(v{v}: i32):\nv{v + 1} = udiv v{v}, v0\nstore notrap aligned v{v + 1}, v0"
+        yield f"v{v + 2} = iconst.i32 {top}\nv{v + 3} = band v1, v{v + 2}"
+        yield f"v{v + 4} = icmp slt v{v}, v{v + 3}\nbrif v{v + 4}, block{top + 2}(v2), block{leave}"
+        yield f"block{top + 1}:\nv{v + 5} = iadd v{v}, v3\njump block{top}(v{v + 5})"
+    yield f"block{2 * depth + 1}(v4: i32):\njump block{2 * depth}"
+    yield f"block{2 * depth + 2}:\nreturn v1"
+
+
+def counters(count: int) -> Lines:
+    """One loop, with a parameter for each counter."""
+    olds, news = range(3, 3 + count), range(3 + count, 3 + 2 * count)
+    yield f"jump block1({', '.join(['v0'] * count)})"
+    yield f"block1({', '.join(f'v{old}: i32' for old in olds)}):"
+    for old, new in zip(olds, news):
+        yield f"v{new + count} = iconst.i32 {old}\nv{new} = iadd v{old}, v{new + count}"
+    yield f"v2 = icmp slt v{news[0]}, v1"
+    yield f"brif v2, block1({', '.join(f'v{new}' for new in news)}), block2\nblock2:"
+    yield from (f"store notrap aligned v{new}, v0+{4 * new}" for new in news)
+    yield "return v1"
+
+
+def twin_arms(instructions: int) -> Lines:
+    """A branch whose arms start with the same long computation."""
+    yield "brif v1, block1, block2"
+    for arm in (1, 2):
+        yield f"block{arm}:"
+        last = 0
+        for step in range(instructions):
+            yield f"v{arm * instructions + step} = {('imul', 'bxor', 'iadd')[step % 3]} v{last}, v1"
+            last = arm * instructions + step
+        yield f"store notrap aligned v{last}, v0+{4 * arm}\nreturn v{last}"
+
+
+def shared_exit(blocks: int) -> Lines:
+    """A chain of blocks that can each leave, through a block of their own, for the same one."""
+    yield "jump block2\nblock1(v2: i32):\nreturn v2"
+    for step in range(blocks // 2):
+        block, v = 2 + 2 * step, 3 + step
+        yield f"block{block}:\nv{v} = load.i32 notrap aligned v0+{4 * step}"
+        yield f"brif v{v}, block{block + 1}, block{block + 2}"
+        yield f"block{block + 1}:\nstore notrap aligned v0, v1+{4 * step}\njump block1(v0)"
+    yield f"block{2 + blocks // 2 * 2}:\njump block1(v1)"
+
+
 def branch_table(entries: int) -> Lines:
     """A table with a block for every ten entries."""
     cases = entries // 10
@@ -89,6 +139,10 @@ SHAPES: dict[str, tuple[Callable[[int], Lines], int]] = {
         (many_blocks, 30_000),
         (live_pairs, 5_000),
         (loop_nest, 2_000),
+        (while_nest, 2_000),
+        (counters, 10_000),
+        (twin_arms, 50_000),
+        (shared_exit, 60_000),
         (branch_table, 100_000),
         (long_code, 8_500),
     ]

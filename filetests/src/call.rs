@@ -37,6 +37,7 @@ impl Call {
 
 /// How a call ended.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Outcome {
     /// It returned.
     Returned {
