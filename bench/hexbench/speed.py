@@ -49,8 +49,8 @@ def compare(bench: Bench, title: str, workloads: Sequence[Workload]) -> None:
         ratios.append([ours / theirs for ours, theirs in pairs])
         print(f"{name:16}" + "".join(f"{a:11}{b:11}{a / b:7.2f}" for a, b in pairs))
     if len(ratios) == len(workloads) > 1:
-        for name, summary in (("geometric mean", geometric_mean), ("worst", max)):
-            print(f"{name:16}" + "".join(f"{summary(column):29.3f}" for column in zip(*ratios)))
+        print("geometric mean  " + "".join(f"{geometric_mean(c):29.3f}" for c in zip(*ratios)))
+        print("worst           " + "".join(f"{max(c):29.3f}" for c in zip(*ratios)))
     print()
 
 
@@ -69,8 +69,8 @@ def passes(bench: Bench, workloads: Sequence[Workload]) -> None:
             print(f"{setting:34}FAILED")
             continue
         means = "".join(f"{geometric_mean(column):8.3f}" for column in zip(*ratios.values()))
-        worst = max(ratios, key=lambda name: ratios[name][0])
-        print(f"{setting:34}{means}  {ratios[worst][0]:.2f} {worst}")
+        loss, worst = max((row[0], name) for name, row in ratios.items())
+        print(f"{setting:34}{means}  {loss:.2f} {worst}")
     print()
 
 
