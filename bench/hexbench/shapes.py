@@ -1,6 +1,7 @@
 """Functions that are large in one way each. Every shape yields the lines of a body.
 
 The body follows `block0(v0: i32, v1: i32):`, where v0 is an address, and returns an `i32`.
+It may call `fn0`, whose signature `sig0` is `(i32) -> i32`.
 """
 
 from collections.abc import Callable, Iterator
@@ -131,6 +132,55 @@ def long_code(kibibytes: int) -> Lines:
     yield "v2 = load.i32 notrap aligned v1\nbrif v2, block1, block2\nblock2:\nreturn v1"
 
 
+def jump_chain(blocks: int) -> Lines:
+    """One sum, passed on through blocks that each dominate the next."""
+    yield "v2 = iconst.i32 1\njump block1(v1)"
+    for block in range(1, blocks):
+        v = 1 + 2 * block
+        yield f"block{block}(v{v}: i32):\nv{v + 1} = iadd v{v}, v2\njump block{block + 1}(v{v + 1})"
+    yield f"block{blocks}(v{1 + 2 * blocks}: i32):\nreturn v{1 + 2 * blocks}"
+
+
+def _try_calls(calls: int, handler: Callable[[int], int]) -> Lines:
+    """Call n, from 1, is in block n and takes the result of the one before, v(n+1)."""
+    yield "jump block1(v1)"
+    for n in range(1, calls + 1):
+        yield f"block{n}(v{n + 1}: i32):"
+        yield f"try_call fn0(v{n + 1}), sig0, block{n + 1}(ret0), [default: block{handler(n)}]"
+    yield f"block{calls + 1}(v{calls + 2}: i32):"
+
+
+def live_results(calls: int) -> Lines:
+    """Calls that may throw, whose results are all needed at the end."""
+    yield from _try_calls(calls, lambda _: calls + 2)
+    for n in range(1, calls + 1):
+        yield f"v{calls + 2 + n} = rotl v{calls + 1 + n}, v{n + 1}"
+    yield f"return v{2 * calls + 2}\nblock{calls + 2}:\nreturn v1"
+
+
+def cleanup_chain(calls: int) -> Lines:
+    """As from C++ or Rust: each handler destroys one result, and goes on to the handler before."""
+    yield from _try_calls(calls, lambda n: calls + 1 + n)
+    yield f"return v{calls + 2}\nblock{calls + 2}:\nreturn v1"
+    for n in range(2, calls + 1):
+        yield f"block{calls + 1 + n}:\nv{calls + 1 + n} = call fn0(v{n + 1})\njump block{calls + n}"
+
+
+def pipelined_loops(loops: int) -> Lines:
+    """Loops, one after the other, that each give the pipeliner a long search."""
+    yield "v2 = iconst.i32 4\njump block1(v0)"
+    for loop in range(loops):
+        v = 3 + 40 * loop
+        yield f"block{loop + 1}(v{v}: i32):\nv{v + 1} = load.i32 notrap aligned v{v}"
+        for n in range(2, 32):
+            opcode = ("imul", "bxor", "rotl", "isub", "smax")[n % 5]
+            yield f"v{v + n} = {opcode} v{v + n - 1}, v{v + 1 + n * 7 % (n - 1)}"
+        yield f"store notrap aligned v{v + 31}, v{v}\nv{v + 32} = iadd v{v}, v2"
+        yield f"v{v + 33} = icmp ult v{v + 32}, v1"
+        yield f"brif v{v + 33}, block{loop + 1}(v{v + 32}), block{loop + 2}(v0)"
+    yield f"block{loops + 1}(v{3 + 40 * loops}: i32):\nreturn v1"
+
+
 # Each shape with its full size.
 SHAPES: dict[str, tuple[Callable[[int], Lines], int]] = {
     shape.__name__: (shape, size)
@@ -145,10 +195,14 @@ SHAPES: dict[str, tuple[Callable[[int], Lines], int]] = {
         (shared_exit, 60_000),
         (branch_table, 100_000),
         (long_code, 8_500),
+        (jump_chain, 60_000),
+        (live_results, 20_000),
+        (cleanup_chain, 20_000),
+        (pipelined_loops, 1_000),
     ]
 }
 
 
 def function(body: Lines) -> str:
-    header = "function %large(i32, i32) -> i32 system_v {\nblock0(v0: i32, v1: i32):"
-    return "\n".join([header, *body, "}\n"])
+    header = "function %large(i32, i32) -> i32 system_v {\nsig0 = (i32) -> i32 tail\nfn0 = %callee sig0"
+    return "\n".join([header, "block0(v0: i32, v1: i32):", *body, "}\n"])

@@ -2,12 +2,16 @@
 
 use crate::settings::Flags as IsaFlags;
 use crate::{CompiledFunction, Error, Observer, Routine, pipeline};
+use alloc::format;
 use alloc::string::ToString;
 use core::fmt;
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa, TargetFrontendConfig};
 use cranelift_codegen::settings::{Configurable, Flags, SetResult};
 use target_lexicon::{Architecture, PointerWidth, Triple};
+
+/// No loader aligns code to more than a page.
+const MAX_LOG2_ALIGNMENT: u8 = 16;
 
 /// Collects Hexagon's own settings, through [`Configurable`], on the way to a [`Backend`].
 #[derive(Clone, Debug)]
@@ -41,6 +45,10 @@ impl Builder {
 
     /// Makes the backend, with Cranelift's shared settings.
     pub fn finish(&self, flags: Flags) -> Result<Backend, Error> {
+        if flags.log2_min_function_alignment() > MAX_LOG2_ALIGNMENT {
+            let what = format!("`log2_min_function_alignment` is at most {MAX_LOG2_ALIGNMENT}");
+            return Err(Error::Limit(what));
+        }
         let pulley = isa::lookup_by_name("pulley32").map_err(|e| Error::Internal(e.to_string()))?;
         let trusting_stand_in = pulley.finish(changed(&flags, &[("enable_verifier", "false")]))?;
         let stand_in = pulley.finish(flags)?;

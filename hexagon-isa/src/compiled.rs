@@ -108,7 +108,7 @@ pub struct FrameLayout {
     /// The bytes from SP up to FP; without a frame record, up to the SP on entry.
     pub fp_to_sp: u32,
     /// How many bytes above SP each stack slot starts. A slot aligned to more than 8 bytes starts
-    /// at the first suitable address from there.
+    /// at the first suitable address from there, unless a stack map names it.
     pub slot_offsets: PrimaryMap<StackSlot, u32>,
 }
 
@@ -117,7 +117,8 @@ pub struct FrameLayout {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct UnwindRow {
-    /// The first packet that the row describes.
+    /// The first packet that the row describes. Where a call shares a packet with a change to the
+    /// frame, the row starts at that packet's last word, since unwinders look there during the call.
     pub offset: u32,
     /// The register that the canonical frame address, which is the SP on entry, is found from.
     pub cfa_register: u8,

@@ -28,7 +28,13 @@ pub(crate) struct Env<'a> {
 
 impl Env<'_> {
     pub fn is_on(&self, switch: Switch) -> bool {
+        let shared = self.backend.flags();
         self.backend.isa_flags().is_on(switch)
+            && match switch {
+                Switch::Hoisting => shared.enable_licm(),
+                Switch::MemoryOpt => shared.enable_alias_analysis(),
+                _ => true,
+            }
     }
 
     pub fn optimizing(&self) -> bool {
@@ -201,6 +207,9 @@ fn generate(
     scratch: &mut Scratch,
     observer: &mut dyn Observer,
 ) -> Result<CompiledFunction, Error> {
+    if !clif.debug_tags.is_empty() {
+        return Err(Error::unsupported("debug tags", None));
+    }
     observer.pass_started("legalize");
     let legal = legalize::run(clif, backend)?;
     let clif = legal.as_ref().unwrap_or(clif);

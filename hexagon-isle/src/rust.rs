@@ -65,6 +65,8 @@ fn option(value: Option<String>) -> String {
 fn register_set(names: Option<&str>) -> String {
     let names = names.into_iter().flat_map(|names| names.split(','));
     let registers = list(names, |name| match name {
+        "r27" => "Reg::PINNED".into(),
+        "r28" => "Reg::SCRATCH".into(),
         "r29" => "Reg::SP".into(),
         "r30" => "Reg::FP".into(),
         "r31" => "Reg::LR".into(),

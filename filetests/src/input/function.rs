@@ -13,6 +13,8 @@ use std::fmt::Display;
 
 /// A function gets at most this many verifier errors reported.
 const MAX_VERIFIER_ERRORS: usize = 10;
+/// What the verifier says of an address of the wrong type.
+const ADDRESS_ERRORS: [&str; 3] = ["pointer width", "global value with type i32", "pointer type"];
 
 /// The text of a function, with the comments that follow it.
 #[derive(Clone, Copy)]
@@ -164,7 +166,8 @@ impl<'a> ParsedFunction<'a> {
         match error {
             hexagon_isa::Error::Verifier(errors) => {
                 let messages = errors.0.iter().take(MAX_VERIFIER_ERRORS).map(|error| {
-                    let is_address = error.message.contains("pointer width");
+                    let is_address = ADDRESS_ERRORS.iter().any(|text| error.message.contains(text))
+                        || error.message.starts_with("arg exn");
                     let hint = if is_address { "; addresses on Hexagon are i32" } else { "" };
                     self.error(error.location, format_args!("{}{hint}", error.message)).to_string()
                 });

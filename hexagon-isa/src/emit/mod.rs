@@ -72,9 +72,7 @@ pub(crate) fn run(func: &Function, env: &Env) -> Result<CompiledFunction, Error>
         out: CompiledFunction {
             // A packet that straddles two 16-byte fetches can cost a cycle.
             alignment: 1
-                << flags
-                    .log2_min_function_alignment()
-                    .clamp(if env.may_grow() { 4 } else { 2 }, 16),
+                << flags.log2_min_function_alignment().max(if env.may_grow() { 4 } else { 2 }),
             data: func.constants.clone(),
             frame: env.frame.layout(),
             ..CompiledFunction::default()

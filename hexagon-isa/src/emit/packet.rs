@@ -2,7 +2,7 @@
 
 use super::Emitter;
 use crate::inst::duplex::{self, Duplex};
-use crate::inst::{AddressMode, Kind, Op, Word, extender};
+use crate::inst::{AddressMode, Kind, Op, Reg, Word, extender};
 use crate::mir::{Inst, Link, Reference};
 use crate::schedule::{Packet, Placed};
 use crate::{Error, Reloc, RelocKind};
@@ -15,8 +15,13 @@ const NOT_LAST: u32 = 0x4000;
 const LOOP_END: u32 = 0x8000;
 const LAST: u32 = 0xc000;
 
+fn encodable(inst: Inst) -> Inst {
+    if inst.is_trap() { inst.replaced(Op::LoadWAbsolute, &[Reg::SCRATCH], &[1]) } else { inst }
+}
+
 fn words(items: &[Placed]) -> SmallVec<[Word; 4]> {
     let word = |(index, item): (usize, &Placed)| {
+        let item = Placed { inst: encodable(item.inst), ..*item };
         let inst = &item.inst;
         let mut word = Word::new(item.op());
         (word.regs, word.imms, word.extended) = (inst.regs, inst.imms, inst.needs_extender());

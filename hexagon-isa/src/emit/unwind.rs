@@ -91,6 +91,10 @@ pub(super) fn rows(func: &Function, code: &Code) -> Vec<UnwindRow> {
             }
             if let Some(next) = state.after(packet) {
                 (state, is_fresh) = (next, true);
+                // An unwinder looks up a return address less one, which is in the call's last word.
+                if packet.items.iter().any(|item| item.inst.kind() == Kind::Call) {
+                    changes.push((packet.offset + packet.size - 4, state.clone()));
+                }
             }
             for item in packet.items.iter().filter(|item| item.inst.kind() == Kind::Jump) {
                 if let Link::Block(target) = item.inst.link {

@@ -12,7 +12,7 @@ use cranelift_codegen::ir::TrapCode;
 
 /// A frame up to this size is made before the stack limit is checked. Making it touches nothing
 /// but the frame record, and SP never strays further than this past the limit.
-const MAX_UNCHECKED: u32 = 512;
+const MAX_UNCHECKED: i32 = 512;
 /// Saved registers this near to SP are addressed from it, which a duplex can do.
 const NEAR_SP: u32 = 248;
 
@@ -27,8 +27,11 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     let written = func.insts().fold(RegSet::EMPTY, |set, inst| set | func.writes(inst));
     let saves = saved_registers(written & frame.preserved);
     frame.size = (frame.locals + saves.last().map_or(0, |save| save.1)).next_multiple_of(8);
+    // A leaf touches nothing as it starts, so its frame and its caller's add up. Each may leave
+    // less than half a page untouched.
     let page = 1u32 << flags.probestack_size_log2().clamp(3, 30);
-    let probe = Some(page).filter(|&page| flags.enable_probestack() && frame.size >= page);
+    let probe =
+        (flags.enable_probestack() && frame.growth + frame.size >= page / 2).then_some(page);
     frame.keeps_record |= frame.growth > 0
         || probe.is_some()
         || frame.size > 0 && !frame.limit.is_empty()
@@ -104,10 +107,12 @@ impl Builder<'_> {
             match inst.link {
                 Link::Call(id) if inst.kind() == Kind::Call => {
                     func.calls[id].expects = self.frame.reserved();
-                    // A callee may set the pinned register.
-                    func.calls[id].clobbers |= abi::ALLOCATABLE - self.frame.allocatable;
+                    let popped = func.calls[id].popped;
+                    if popped > 0 {
+                        func.calls[id].clobbers.insert(Reg::SP);
+                    }
                     insts.push(inst);
-                    insts.extend(move_sp(-(func.calls[id].popped as i32)));
+                    insts.extend(move_sp(-(popped as i32)));
                 }
                 Link::Call(id) => self.epilogue(func, &mut insts, inst, id, framed.contains(block)),
                 _ => insts.push(self.with_best_base(inst)),
@@ -149,29 +154,36 @@ impl Builder<'_> {
     /// Puts the prologue at the start of `block`.
     fn prologue(&self, func: &mut Function, mut block: Block) {
         let frame = self.frame;
-        let mut insts: Vec<Inst> = move_sp(-(frame.growth as i32)).into_iter().collect();
-        let mut left = frame.size as i32;
-        if frame.keeps_record {
-            let at_once = self.probe.is_none()
-                && Op::Allocframe.row().fits(&[left])
-                && (frame.limit.is_empty() || frame.size <= MAX_UNCHECKED);
-            insts.push(on_record(
-                Op::Allocframe,
-                &[if at_once { core::mem::take(&mut left) } else { 0 }],
-            ));
-            self.check_limit(&mut insts, left);
+        let (growth, size) = (frame.growth as i32, frame.size as i32);
+        let is_limited = !frame.limit.is_empty();
+        let is_tested_first =
+            self.probe.is_some() || is_limited && (growth > 0 || size > MAX_UNCHECKED);
+        let mut insts = Vec::new();
+        if is_tested_first {
+            // A trap handler needs the record, to walk the frames.
+            insts.push(on_record(Op::Allocframe, &[0]));
+            self.check_limit(&mut insts, growth + size);
+            if let Some(page) = self.probe {
+                block = probe(func, block, &mut insts, page as i32, growth + size);
+            }
         }
-        if let Some(page) = self.probe {
-            block = probe_loop(
-                func,
-                block,
-                core::mem::take(&mut insts),
-                page as i32,
-                left - left % page as i32,
-            );
-            left %= page as i32;
+        if is_tested_first && growth == 0 {
+            insts.extend(move_sp(-size).filter(|_| self.probe.is_none()));
+        } else {
+            // The growth lies above the record, so one that was made for the tests is made again.
+            insts.extend(is_tested_first.then(|| on_record(Op::Deallocframe, &[])));
+            insts.extend(move_sp(-growth));
+            let at_once =
+                if frame.keeps_record && Op::Allocframe.row().fits(&[size]) { size } else { 0 };
+            if frame.keeps_record {
+                insts.push(on_record(Op::Allocframe, &[at_once]));
+            }
+            insts.extend(move_sp(at_once - size));
+            if frame.keeps_record && !is_tested_first {
+                self.check_limit(&mut insts, 0);
+            }
         }
-        insts.extend(move_sp(-left).into_iter().chain(self.transfers(false)));
+        insts.extend(self.transfers(false));
         func.blocks[block].insts.splice(0..0, insts);
     }
 
@@ -246,26 +258,30 @@ impl Builder<'_> {
     }
 }
 
-/// Makes `block` run `before` and then move SP down by `bytes`, touching each page on the way.
-/// Returns the block that now holds its old contents.
-fn probe_loop(
+/// Moves SP down by `bytes`, touching each page on the way and then SP itself. `insts` come before
+/// that, at the start of `block`. Returns the block that they are then to start.
+fn probe(
     func: &mut Function,
-    block: Block,
-    mut before: Vec<Inst>,
+    mut block: Block,
+    insts: &mut Vec<Inst>,
     page: i32,
     bytes: i32,
 ) -> Block {
-    let [probe, rest] = [(); 2].map(|()| func.new_block(false));
-    func.blocks[rest] = core::mem::take(&mut func.blocks[block]);
-    before.push(Inst::new(Op::AddImm, &[Reg::SCRATCH, Reg::SP], &[-bytes]));
-    func.blocks[block].insts = before;
-    func.blocks[block].jump(Edge::to(probe));
-    let done = Reg::pred(0);
-    let touch = Inst::new(Op::StoreWImm, &[Reg::SP], &[0, 0]);
-    let touch =
-        touch.accessing(Access { trap: Some(TrapCode::STACK_OVERFLOW), ..Access::default() });
-    let test = Inst::new(Op::CmpEq, &[done, Reg::SP, Reg::SCRATCH], &[]);
-    func.blocks[probe].insts = move_sp(-page).into_iter().chain([touch, test]).collect();
-    func.blocks[probe].branch(done, Edge::to(rest), Edge::to(probe));
-    rest
+    let access = Access { trap: Some(TrapCode::STACK_OVERFLOW), ..Access::default() };
+    let touch = Inst::new(Op::StoreWImm, &[Reg::SP], &[0, 0]).accessing(access);
+    let step = |bytes: i32| move_sp(-bytes).into_iter().flat_map(|lower| [lower, touch]);
+    if bytes >= page {
+        let [each_page, rest] = [(); 2].map(|()| func.new_block(false));
+        func.blocks[rest] = core::mem::take(&mut func.blocks[block]);
+        insts.push(Inst::new(Op::AddImm, &[Reg::SCRATCH, Reg::SP], &[bytes % page - bytes]));
+        func.blocks[block].insts = core::mem::take(insts);
+        func.blocks[block].jump(Edge::to(each_page));
+        let done = Reg::pred(0);
+        let test = Inst::new(Op::CmpEq, &[done, Reg::SP, Reg::SCRATCH], &[]);
+        func.blocks[each_page].insts = step(page).chain([test]).collect();
+        func.blocks[each_page].branch(done, Edge::to(rest), Edge::to(each_page));
+        block = rest;
+    }
+    insts.extend(step(bytes % page));
+    block
 }

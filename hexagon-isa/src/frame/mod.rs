@@ -27,7 +27,10 @@ use cranelift_codegen::ir::StackSlot;
 /// With the limit on stack arguments, this keeps every offset from SP within 31 bits.
 const MAX_LOCALS: u64 = (1 << 31) - (1 << 28);
 
-/// A step in working out the stack limit.
+/// The size of the frame record.
+pub(crate) const RECORD_BYTES: u32 = 8;
+
+/// A step in working out the stack limit, when FP is just below the SP on entry.
 #[derive(Clone, Copy)]
 pub(crate) enum LimitStep {
     Start(Reg),
@@ -80,7 +83,7 @@ impl Frame {
 
     /// The distance from FP to the first incoming stack argument.
     pub fn incoming_offset(&self) -> i32 {
-        8 + self.growth as i32
+        (RECORD_BYTES + self.growth) as i32
     }
 
     /// The registers that hold something at every point.

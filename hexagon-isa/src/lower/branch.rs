@@ -104,21 +104,19 @@ impl Lowering<'_> {
     }
 
     pub(super) fn handler_address(&mut self, block: ir::Block, index: i64) -> Result<Reg, Error> {
+        let is_reached =
+            self.blocks[block].is_some() || Some(block) == self.clif.layout.entry_block();
         let last = self.clif.layout.last_inst(block);
         let table = last.and_then(|inst| self.clif.dfg.insts[inst].exception_table());
         let handlers =
             table.map_or(0, |table| self.clif.dfg.exception_tables[table].all_branches().len() - 1);
-        let reachable =
-            self.blocks[block].is_some() || Some(block) == self.clif.layout.entry_block();
-        match usize::try_from(index) {
-            Ok(index) if index < handlers && reachable => {
-                let landing = self.landing(block, index + 1);
-                Ok(self.compute_linked(Op::AddPc, &[], 0, Link::Block(landing)))
-            }
-            _ => {
-                Err(Error::unsupported("the address of a handler that no reachable call has", None))
-            }
-        }
+        let target = match usize::try_from(index) {
+            // The call is never made, so nothing can resume at its handler: any address will do.
+            _ if !is_reached => self.func.entry(),
+            Ok(index) if index < handlers => self.landing(block, index + 1),
+            _ => return Err(Error::unsupported("the address of a handler that no call has", None)),
+        };
+        Ok(self.compute_linked(Op::AddPc, &[], 0, Link::Block(target)))
     }
 
     /// Stores the table's context values in the frame, where an unwinder can find them.

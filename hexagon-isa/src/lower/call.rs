@@ -38,7 +38,7 @@ impl Lowering<'_> {
             locations.iter().map(|&at| self.receive_at(&mut entry, at)).collect();
         self.push_call(Inst::new(Op::Entry, &[], &[]), entry);
         if self.frame.reads_return_address {
-            self.return_address = self.compute(Op::Copy, &[Reg::LR], &[]);
+            self.return_address = self.compute(Op::GetLink, &[], &[]);
         }
         let values = self.clif.dfg.block_params(self.clif_block);
         for (index, (&value, param)) in values.iter().zip(&self.clif.signature.params).enumerate() {
@@ -76,7 +76,7 @@ impl Lowering<'_> {
     fn assume_extended(&mut self, reg: Reg, param: &AbiParam) -> Reg {
         let bits = param.value_type.bits() as i32;
         match param.extension {
-            _ if bits >= 32 || !param.value_type.is_int() => reg,
+            _ if !is_extended(param) => reg,
             _ if !self.backend.isa_flags().is_on(Switch::RemoveExtends) => reg,
             ArgumentExtension::None => reg,
             ArgumentExtension::Sext => self.compute(Op::AssumeSext, &[reg], &[bits]),
@@ -117,6 +117,10 @@ impl Lowering<'_> {
     }
 
     fn push_transfer(&mut self, target: Target, mut call: Call) {
+        if self.backend.flags().enable_pinned_reg() {
+            // Any callee may set it.
+            call.clobbers.insert(Reg::PINNED);
+        }
         let inst = match target {
             Ok(callee) => {
                 call.clobbers |= match callee.1 {
@@ -224,6 +228,9 @@ impl Lowering<'_> {
         let (target, routine, args) = match dfg.insts[inst] {
             InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
                 let callee = &dfg.ext_funcs[func_ref];
+                if callee.patchable {
+                    return Err(Error::unsupported("a call of a `patchable` function", None));
+                }
                 if let Some(op) = self.intrinsic(&callee.name) {
                     return self.lower_intrinsic(inst, op);
                 }
@@ -303,6 +310,13 @@ impl Lowering<'_> {
                 None,
             ));
         }
+        let mut results = self.clif.signature.returns.iter().zip(&signature.returns);
+        if results.any(|(own, callee)| is_extended(own) && own.extension != callee.extension) {
+            return Err(Error::unsupported(
+                "a tail call whose callee does not extend a result as this function must",
+                None,
+            ));
+        }
         let start = self.frame.incoming_offset() + self.locations.stack_bytes as i32
             - locations.stack_bytes as i32;
         let mut call = Call { callee: target.ok(), popped: locations.popped, ..Call::default() };
@@ -321,7 +335,9 @@ impl Lowering<'_> {
         let entries = self.clif.dfg.user_stack_map_entries(inst).into_iter().flatten();
         let entries = entries.map(|entry| {
             let start = self.slot_offset(entry.slot).ok_or_else(|| {
-                Error::unsupported("a stack map entry in a slot aligned to more than 8 bytes", None)
+                let what = "a stack map entry in a slot that is aligned to more than 8 bytes, \
+                            and whose address is put to other uses than loads and stores";
+                Error::unsupported(what, None)
             })?;
             Ok(StackMapEntry { ty: entry.ty, sp_offset: (start as u32).wrapping_add(entry.offset) })
         });
@@ -358,4 +374,10 @@ impl Lowering<'_> {
 /// A stack argument takes a whole word or pair.
 fn word_or_pair(ty: Type) -> Type {
     if ty.bytes() > 4 { ty } else { I32 }
+}
+
+/// Whether the bits of its register above `param` have a meaning.
+fn is_extended(param: &AbiParam) -> bool {
+    let is_narrow = param.value_type.is_int() && param.value_type.bits() < 32;
+    is_narrow && param.extension != ArgumentExtension::None
 }

@@ -129,12 +129,19 @@ impl Lowering<'_> {
         if value.is_none() && data.readonly() && data.can_move() && data.notrap() {
             (access.area, access.can_move) = (Area::Constant, true);
         }
-        if let Some(slot) = self.private[pointer].and_then(|slot| u16::try_from(slot.index()).ok())
+        if let Some(slot) =
+            self.slots.private(pointer).and_then(|slot| u16::try_from(slot.index()).ok())
         {
             access = Access { unaligned: access.unaligned, ..Access::to(Area::Slot(slot)) };
         }
         let op = op.with_mode(mode).expect("every load and store has these modes");
         self.func.new_inst(op, &uses, &imms).linked(link).accessing(access)
+    }
+
+    fn require_pinned_register(&mut self) {
+        if !self.backend.flags().enable_pinned_reg() {
+            self.fail("the pinned register without `enable_pinned_reg`");
+        }
     }
 
     fn atomic(&mut self, op: Op, flags: MemFlags, uses: &[Reg], imms: &[i32]) -> Reg {
@@ -495,15 +502,13 @@ impl Context for Lowering<'_> {
     }
 
     fn pinned_register(&mut self) -> Reg {
-        if !self.backend.flags().enable_pinned_reg() {
-            self.fail("the pinned register without `enable_pinned_reg`");
-        }
-        Reg::PINNED
+        self.require_pinned_register();
+        self.compute(Op::GetPinned, &[], &[])
     }
 
     fn set_pinned_register(&mut self, value: Reg) {
-        let pinned = self.pinned_register();
-        self.push(mir::Inst::copy(pinned, value));
+        self.require_pinned_register();
+        self.push(mir::Inst::new(Op::SetPinned, &[value], &[]));
     }
 
     fn thread_local_address(&mut self, global: GlobalValue) -> Reg {

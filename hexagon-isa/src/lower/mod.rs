@@ -35,8 +35,7 @@ struct Lowering<'a> {
     locations: Locations,
     func: Function,
     frame: Frame,
-    /// The slot that each pointer points into, for slots whose address goes nowhere else.
-    private: SecondaryMap<Value, Option<ir::StackSlot>>,
+    slots: slots::Slots,
     blocks: SecondaryMap<ir::Block, Option<Block>>,
     /// The block on each edge of a `try_call`.
     landings: FxHashMap<(ir::Block, usize), Block>,
@@ -65,14 +64,15 @@ pub(crate) fn run(
     let mut order: Vec<ir::Block> = Dfs::new().post_order_iter(clif).collect();
     order.reverse();
     let locations = Locations::of(&clif.signature)?;
+    let slots = slots::survey(clif, &order);
     let mut func = Function::default();
     let mut lowering = Lowering {
         backend,
         clif,
         routine,
-        frame: slots::lay_out(clif, &order, &locations, backend, routine)?,
+        frame: slots::lay_out(clif, &order, &locations, &slots, backend, routine)?,
         locations,
-        private: slots::private_pointers(clif, &order),
+        slots,
         blocks: SecondaryMap::new(),
         landings: FxHashMap::default(),
         symbols: FxHashMap::default(),

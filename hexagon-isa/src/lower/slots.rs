@@ -2,13 +2,13 @@
 
 use super::Lowering;
 use crate::abi::{self, Location, Locations};
-use crate::frame::{Frame, LimitStep};
+use crate::frame::{Frame, LimitStep, RECORD_BYTES};
 use crate::inst::{Op, Reg};
 use crate::{Backend, Error, Routine};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
-    self, ArgumentPurpose, GlobalValueData, InstructionData, Opcode, StackSlot, Value,
+    self, ArgumentPurpose, Endianness, GlobalValueData, InstructionData, Opcode, StackSlot, Value,
 };
 
 /// Starts the frame: outgoing arguments at SP, then the slots. Small slots come first, to keep
@@ -17,6 +17,7 @@ pub(super) fn lay_out(
     clif: &ir::Function,
     blocks: &[ir::Block],
     own: &Locations,
+    slots: &Slots,
     backend: &Backend,
     routine: Option<Routine>,
 ) -> Result<Frame, Error> {
@@ -41,19 +42,19 @@ pub(super) fn lay_out(
     }
     frame.reserve(outgoing.into(), 8)?;
 
-    let mut slots: Vec<StackSlot> = clif.sized_stack_slots.keys().collect();
-    frame.slot_offsets = slots.iter().map(|_| 0).collect();
-    slots.sort_by_key(|&slot| clif.sized_stack_slots[slot].size);
-    for slot in slots {
+    let mut by_size: Vec<StackSlot> = clif.sized_stack_slots.keys().collect();
+    frame.slot_offsets = by_size.iter().map(|_| 0).collect();
+    by_size.sort_by_key(|&slot| clif.sized_stack_slots[slot].size);
+    for slot in by_size {
         let data = &clif.sized_stack_slots[slot];
-        let alignment = 1u64 << data.align_shift.min(32);
+        let alignment = slots.alignment(clif, slot);
         // Front ends count on a slot being aligned for any access that fits it.
         let natural = if data.size >= 8 { 8 } else { 4 };
         let padded = u64::from(data.size) + alignment.saturating_sub(8);
         frame.slot_offsets[slot] = frame.reserve(padded, alignment.clamp(natural, 8))?;
     }
     if let Some(limit) = clif.stack_limit {
-        frame.limit = limit_steps(clif, own, frame.incoming_offset(), limit)?;
+        frame.limit = limit_steps(clif, own, limit)?;
     }
     Ok(frame)
 }
@@ -62,15 +63,23 @@ pub(super) fn lay_out(
 fn limit_steps(
     clif: &ir::Function,
     own: &Locations,
-    incoming: i32,
     mut global: ir::GlobalValue,
 ) -> Result<Vec<LimitStep>, Error> {
     let mut steps = Vec::new();
     // The verifier rejects cycles; the bound is for when it is off.
     for _ in 0..clif.global_values.len() {
         match clif.global_values[global] {
-            GlobalValueData::Load { base, offset, .. } => {
-                steps.push(LimitStep::Load(offset.into()));
+            GlobalValueData::Load { base, offset, global_type, flags } => {
+                let (flags, offset) = (clif.dfg.mem_flags[flags], i32::from(offset));
+                if global_type.bits() < 32
+                    || flags.explicit_endianness() == Some(Endianness::Big)
+                    || !flags.aligned() && offset % 4 != 0
+                {
+                    let what =
+                        "a `stack_limit` that is not loaded as an aligned little-endian word";
+                    return Err(Error::unsupported(what, None));
+                }
+                steps.push(LimitStep::Load(offset));
                 global = base;
             }
             GlobalValueData::IAddImm { base, offset, .. } => {
@@ -82,14 +91,16 @@ fn limit_steps(
                 else {
                     break;
                 };
+                if clif.signature.params[index].value_type.bits() < 32 {
+                    break;
+                }
+                // As of any address, only the low word counts.
                 match own.params[index] {
-                    Location::Reg(reg) => steps.push(LimitStep::Start(reg)),
-                    Location::Memory(offset) => {
-                        steps.extend([
-                            LimitStep::Load(incoming + offset as i32),
-                            LimitStep::Start(Reg::FP),
-                        ]);
-                    }
+                    Location::Reg(reg) => steps.push(LimitStep::Start(reg.low())),
+                    Location::Memory(offset) => steps.extend([
+                        LimitStep::Load((RECORD_BYTES + offset) as i32),
+                        LimitStep::Start(Reg::FP),
+                    ]),
                 }
                 steps.reverse();
                 return Ok(steps);
@@ -97,19 +108,42 @@ fn limit_steps(
             _ => break,
         }
     }
-    Err(Error::unsupported("a `stack_limit` that does not start from a `vmctx` parameter", None))
+    Err(Error::unsupported("a `stack_limit` that does not start from an i32 or i64 `vmctx`", None))
 }
 
-/// For each pointer into a slot whose address is only ever added to and accessed, that slot.
-pub(super) fn private_pointers(
-    clif: &ir::Function,
-    blocks: &[ir::Block],
-) -> SecondaryMap<Value, Option<StackSlot>> {
-    let mut slots: SecondaryMap<Value, Option<StackSlot>> = SecondaryMap::new();
-    if clif.sized_stack_slots.is_empty() {
-        return slots;
+/// What becomes of the slots' addresses.
+#[derive(Default)]
+pub(super) struct Slots {
+    /// The slot that each pointer points into.
+    pointers: SecondaryMap<Value, Option<StackSlot>>,
+    /// Those whose address is not only added to and accessed.
+    escaped: EntitySet<StackSlot>,
+    /// Those that a stack map names, and so a collector reads and writes.
+    mapped: EntitySet<StackSlot>,
+}
+
+impl Slots {
+    /// The slot that `pointer` points into, if nothing but such pointers can reach it.
+    pub fn private(&self, pointer: Value) -> Option<StackSlot> {
+        self.pointers[pointer]
+            .filter(|&slot| !self.escaped.contains(slot) && !self.mapped.contains(slot))
     }
-    let mut escaped = EntitySet::new();
+
+    /// A stack map needs a fixed distance from SP, which is only 8-aligned. No access needs more, so
+    /// only a function that lets the address go could tell.
+    fn alignment(&self, clif: &ir::Function, slot: StackSlot) -> u64 {
+        let asked = 1 << clif.sized_stack_slots[slot].align_shift.min(32);
+        if self.mapped.contains(slot) && !self.escaped.contains(slot) {
+            asked.min(8)
+        } else {
+            asked
+        }
+    }
+}
+
+pub(super) fn survey(clif: &ir::Function, blocks: &[ir::Block]) -> Slots {
+    let Slots { pointers: mut slots, mut escaped, mut mapped } = Slots::default();
+    let blocks = if clif.sized_stack_slots.is_empty() { &[] } else { blocks };
     for inst in blocks.iter().flat_map(|&block| clif.layout.block_insts(block)) {
         // The index of the operand that may be a pointer without escaping.
         let harmless = match clif.dfg.insts[inst] {
@@ -128,24 +162,17 @@ pub(super) fn private_pointers(
         };
         let others =
             clif.dfg.inst_values(inst).enumerate().filter(|&(index, _)| Some(index) != harmless);
-        // A collector reads and writes the slots that a stack map names.
-        let mapped =
-            clif.dfg.user_stack_map_entries(inst).into_iter().flatten().map(|entry| entry.slot);
-        for slot in others.filter_map(|(_, value)| slots[value]).chain(mapped) {
-            escaped.insert(slot);
-        }
+        escaped.extend(others.filter_map(|(_, value)| slots[value]));
+        let entries = clif.dfg.user_stack_map_entries(inst).into_iter().flatten();
+        mapped.extend(entries.map(|entry| entry.slot));
     }
-    for slot in slots.values_mut() {
-        slot.take_if(|slot| escaped.contains(*slot));
-    }
-    slots
+    Slots { pointers: slots, escaped, mapped }
 }
 
 impl Lowering<'_> {
     /// The distance from SP to `slot`, unless its alignment makes that vary.
     pub(super) fn slot_offset(&self, slot: StackSlot) -> Option<i32> {
-        (self.clif.sized_stack_slots[slot].align_shift <= 3)
-            .then(|| self.frame.slot_offsets[slot] as i32)
+        (self.slots.alignment(self.clif, slot) <= 8).then(|| self.frame.slot_offsets[slot] as i32)
     }
 
     /// SP is only ever 8-aligned, so a slot that needs more is padded and rounds its own address.

@@ -2,6 +2,7 @@
 
 use super::{Block, CallId, HardwareLoop, Symbol, Table};
 use crate::inst::{AddressMode, Class, Expr, Kind, MAX_REGS, Op, Reg, Row};
+use core::num::NonZeroU16;
 use cranelift_codegen::ir::{SourceLoc, TrapCode};
 
 /// The condition under which an instruction runs.
@@ -104,6 +105,10 @@ impl Area {
     }
 }
 
+/// The accesses that a modulo schedule does at once. Each copy of them is a group of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Group(pub(super) NonZeroU16);
+
 /// What is known about a memory access.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
@@ -117,6 +122,9 @@ pub(crate) struct Access {
     pub can_move: bool,
     /// It keeps its place among all other accesses.
     pub atomic: bool,
+    /// A promise that a load reads none of the bytes that an earlier store of its group writes.
+    /// It holds for this access's own bytes, so a wider one must not inherit it.
+    pub group: Option<Group>,
 }
 
 impl Access {
@@ -141,9 +149,8 @@ pub(crate) struct Inst {
     pub otherwise: Reg,
     pub link: Link,
     pub access: Access,
-    /// Not zero, and the same, for the instructions that the pipeliner planned for one packet. No
-    /// load among them reads what a store among them writes.
-    pub packet: u16,
+    /// In the kernel of a pipelined loop: the packet that it is planned for. Only a hint.
+    pub planned_packet: Option<u8>,
     pub loc: SourceLoc,
 }
 
@@ -158,7 +165,7 @@ impl Inst {
             otherwise: Reg::NONE,
             link: Link::None,
             access: Access::default(),
-            packet: 0,
+            planned_packet: None,
             loc: SourceLoc::default(),
         };
         inst.regs.iter_mut().zip(regs).for_each(|(slot, &reg)| *slot = reg);
@@ -174,15 +181,13 @@ impl Inst {
         }
     }
 
-    /// Faults, by loading a word from address 1: misaligned on silicon, and unmapped under QEMU.
     pub fn trap(code: TrapCode, guard: Option<Guard>) -> Inst {
         let access = Access { trap: Some(code), ..Access::to(Area::Constant) };
-        Inst { guard, access, ..Inst::new(Op::LoadWAbsolute, &[Reg::SCRATCH], &[1]) }
+        Inst { guard, access, ..Inst::new(Op::Trap, &[], &[]) }
     }
 
-    /// Before allocation: whether [`trap`](Self::trap) made it.
     pub fn is_trap(&self) -> bool {
-        self.regs[0] == Reg::SCRATCH
+        self.op == Op::Trap
     }
 
     pub fn linked(self, link: Link) -> Inst {
@@ -305,12 +310,14 @@ impl Inst {
     }
 
     /// Whether its results depend on its operands alone, and it does nothing else, so that it may
-    /// run wherever they are available. In SSA form, physical registers other than SP can change.
+    /// run wherever they are available.
     pub fn is_movable(&self) -> bool {
         let constant = self.access.can_move && self.access.area == Area::Constant;
         (self.kind().is_pure() || self.kind() == Kind::Load && constant)
             && !self.has_effects()
-            && self.uses().iter().all(|&reg| reg.is_virtual() || reg == Reg::SP)
+            && self.row().reads.is_empty()
+            // FP is steady too, but `frame` knows only a few ways to do without it.
+            && !self.uses().contains(&Reg::FP)
     }
 
     /// In SSA form: whether it must stay even if its results are unused.
@@ -318,7 +325,7 @@ impl Inst {
     pub fn has_effects(&self) -> bool {
         match self.kind() {
             Kind::Load => self.access.trap.is_some() || self.access.atomic,
-            kind => !kind.is_pure() || self.defs().first().is_none_or(|def| !def.is_virtual()),
+            kind => !kind.is_pure() || !self.row().writes.is_empty(),
         }
     }
 

@@ -1,17 +1,18 @@
 //! The machine IR: blocks of Hexagon instructions.
 //!
-//! It is in SSA form, with block parameters, from lowering to register allocation. Physical
-//! registers such as SP may appear there too; they stand outside SSA and are never allocated.
+//! It is in SSA form, with block parameters, from lowering to register allocation. The only physical
+//! registers there are SP and FP, as inputs: until the frame is built they never change.
 //! After allocation the same types hold physical registers only, and blocks have no parameters.
 
 mod display;
 mod inst;
 
-pub(crate) use inst::{Access, Area, Arm, Guard, Inst, Link, Reference};
+pub(crate) use inst::{Access, Area, Arm, Group, Guard, Inst, Link, Reference};
 
 use crate::inst::{Class, Op, Reg, RegSet};
 use crate::{RelocTarget, StackMapEntry};
 use alloc::vec::Vec;
+use core::num::NonZeroU16;
 use cranelift_codegen::entity::{PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{ExceptionTag, SourceLoc};
 use smallvec::{SmallVec, smallvec};
@@ -87,7 +88,7 @@ pub(crate) struct BlockData {
     /// Where the exit came from.
     pub exit_loc: SourceLoc,
     pub cold: bool,
-    /// The instructions are a modulo schedule, whose packets `Inst::packet` marks.
+    /// The instructions are a modulo schedule, whose packets `Inst::planned_packet` marks.
     pub pipelined: bool,
     /// For a loop of one block: its likely count, if that is less than other loops'.
     pub usual_trips: Option<u8>,
@@ -185,7 +186,7 @@ pub(crate) struct Function {
     pub constants: Vec<u8>,
     /// How many hardware loops have been made.
     pub hardware_loops: u32,
-    packet_tags: u32,
+    groups: u16,
     /// For each virtual unit, the register that it is or is half of.
     owners: Vec<Reg>,
 }
@@ -211,10 +212,10 @@ impl Function {
         self.owners[unit - Reg::FIRST_VIRTUAL]
     }
 
-    /// A value for `Inst::packet`; 0 once they have run out.
-    pub fn new_packet_tag(&mut self) -> u16 {
-        self.packet_tags += 1;
-        self.packet_tags.try_into().unwrap_or(0)
+    /// `None` once they have run out.
+    pub fn new_group(&mut self) -> Option<Group> {
+        self.groups = self.groups.checked_add(1)?;
+        NonZeroU16::new(self.groups).map(Group)
     }
 
     pub fn new_block(&mut self, cold: bool) -> Block {

@@ -1,7 +1,7 @@
 //! The dependences in a stretch of straight-line code, which may have branches out of it.
 
 use super::addresses::{Addresses, Span};
-use super::{memory_distance, touches_memory};
+use super::memory::{memory_distance, relies_on, touches_memory};
 use crate::inst::{Class, Kind, Op, Reg, RegSet};
 use crate::mir::{Area, Function, Inst};
 use alloc::vec::Vec;
@@ -17,7 +17,7 @@ pub(crate) enum Way {
     Split,
     /// Become a new-value store.
     NewValue,
-    /// Run only if the other, a branch, is not taken.
+    /// Run only if the other, a branch or a trap, does not.
     Guarded,
     /// Address the new frame from the old SP.
     OldSp,
@@ -288,11 +288,13 @@ impl Dag {
         for index in 0..self.accesses.len() {
             let (other, other_span) = self.accesses[index];
             let earlier = &insts[other as usize];
-            let is_planned =
-                inst.kind() == Kind::Load && inst.packet != 0 && inst.packet == earlier.packet;
-            let may_overlap = || !is_planned && Span::may_overlap(other_span, span);
-            if let Some(distance) = memory_distance(earlier, inst, may_overlap) {
-                self.order(other, node, distance);
+            let group = inst.access.group.filter(|_| inst.kind() == Kind::Load);
+            let is_apart = group.is_some() && group == earlier.access.group;
+            let may_overlap = || !is_apart && Span::may_overlap(other_span, span);
+            match memory_distance(earlier, inst, may_overlap) {
+                Some(0) if relies_on(earlier, inst) => self.add(other, node, Way::Guarded, 0),
+                Some(distance) => self.order(other, node, distance),
+                None => {}
             }
         }
         if inst.kind() == Kind::Call {

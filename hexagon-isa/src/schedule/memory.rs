@@ -2,6 +2,7 @@
 
 use crate::inst::{Kind, Op, Reg};
 use crate::mir::{Area, Inst};
+use cranelift_codegen::ir::TrapCode;
 
 /// Whether it moves SP. Memory below SP can be overwritten by a signal at any time.
 fn moves_stack(inst: &Inst) -> bool {
@@ -10,6 +11,18 @@ fn moves_stack(inst: &Inst) -> bool {
 
 pub(crate) fn touches_memory(inst: &Inst) -> bool {
     inst.accesses_memory() || matches!(inst.kind(), Kind::Call | Kind::System) || moves_stack(inst)
+}
+
+/// Whether it may fault if `check`, a trap before it, fires. Hardware reports either address of a
+/// packet with two faults, and a runtime can make nothing of a wild one.
+pub(crate) fn relies_on(check: &Inst, later: &Inst) -> bool {
+    let is_in_frame = later.access.area == Area::Saved
+        || later.base_and_offset().is_some_and(|(base, _)| [Reg::SP, Reg::FP].contains(&base));
+    check.is_trap()
+        && later.accesses_memory()
+        && !later.is_trap()
+        && !later.access.can_move
+        && !is_in_frame
 }
 
 /// How many packets `later` must come after `earlier`, if they must keep their order at all. Both
@@ -46,16 +59,15 @@ pub(crate) fn memory_distance(
         // Of two stores in a packet the later wins, but a load there would miss a store.
         return Some(u8::from(earlier.kind().is_store() && later.kind() != Kind::Store));
     }
-    // A trap may be the check that makes a later access safe.
-    let is_checked = first.trap.is_some() && !second.can_move && second.area != Area::Spill;
+    // A trap may be the check that makes a later access safe, or that gives the function its frame.
+    let is_checked = first.trap.is_some_and(|code| {
+        !second.can_move && (second.area != Area::Spill || code == TrapCode::STACK_OVERFLOW)
+    });
     let pops_record =
         moves_stack(earlier) && later.row().writes.touches(Reg::LR) && later.kind() != Kind::Call;
     if pops_record {
         return Some(1);
     }
-    (is_checked
-        || later.kind() == Kind::Call
-        || moves_stack(later)
-        || moves_stack(earlier) && second.area.is_private())
-    .then_some(0)
+    (is_checked || later.kind() == Kind::Call || moves_stack(earlier) || moves_stack(later))
+        .then_some(0)
 }

@@ -200,6 +200,10 @@ impl Trace {
         let mut bundles: Vec<Bundle> = Vec::new();
         let mut start = 0;
         while start < self.insts.len() {
+            if self.insts[start].op == Op::SequencePoint {
+                start += 1;
+                continue;
+            }
             let end = self.window_end(start, env);
             let first = bundles.len();
             self.schedule_window(func, env, scheduler, start..end, &mut bundles);
@@ -236,6 +240,10 @@ impl Trace {
             return start + 1;
         }
         let end = start + WINDOW;
+        let mut window = self.insts[start..].iter().take(WINDOW + 1);
+        if let Some(length) = window.position(|inst| inst.op == Op::SequencePoint) {
+            return start + length;
+        }
         if end >= self.insts.len() {
             return self.insts.len();
         }
@@ -278,10 +286,8 @@ impl Trace {
             return;
         }
         // The pipeliner's own packets also respect latencies round the back edge, so they win a tie.
-        let plan = insts.iter().scan((0, 0), |(packet, tag), inst| {
-            if inst.packet != 0 && inst.packet != *tag {
-                (*packet, *tag) = (*packet + u32::from(*tag != 0), inst.packet);
-            }
+        let plan = insts.iter().scan(0, |packet, inst| {
+            *packet = inst.planned_packet.map_or(*packet, u32::from);
             Some(*packet)
         });
         let plan: Vec<u32> = plan.collect();

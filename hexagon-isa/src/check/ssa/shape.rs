@@ -42,9 +42,9 @@ fn register(func: &Function, reg: Reg, class: Class) -> Verdict {
             func.owner(reg.unit()) == reg
                 || class == Class::Word && func.owner(reg.unit()).is_pair()
         }
-        false => class != Class::Pair || reg.unit().is_multiple_of(2),
+        false => reg == Reg::SP || reg == Reg::FP,
     };
-    require!(exists, "there is no register {reg}");
+    require!(exists, "SSA form has no register {reg}");
     Ok(())
 }
 
@@ -63,6 +63,7 @@ fn inst(func: &Function, inst: &Inst) -> Verdict {
         row.name
     );
     row.regs.iter().zip(inst.regs).try_for_each(|(field, reg)| register(func, reg, field.class))?;
+    require!(inst.defs().iter().all(|def| def.is_virtual()), "a result is physical");
     if let Some(guard) = inst.guard {
         require!(row.predicated.is_some(), "{} has no predicated form", row.name);
         register(func, guard.pred, Class::Pred)?;

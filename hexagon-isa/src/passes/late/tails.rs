@@ -73,6 +73,8 @@ fn duplicate(func: &mut Function, wanted: fn(Exit) -> bool) {
             budget -= tail.insts.len() + 1;
             let copy = func.new_block(false);
             func.blocks[copy] = func.blocks[target].clone();
+            // The copy and its original may come to share a trace, as different iterations.
+            func.blocks[copy].insts.iter_mut().for_each(|inst| inst.access.group = None);
             func.blocks[block].edges[edge].target = copy;
             changed = true;
         }

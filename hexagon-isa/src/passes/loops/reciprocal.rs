@@ -95,7 +95,8 @@ impl Division {
 }
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) {
-    if !env.may_grow() || !func.insts().any(|inst| Division::of(func, inst).is_some()) {
+    let may_hoist = env.may_grow() && env.backend.flags().enable_licm();
+    if !may_hoist || !func.insts().any(|inst| Division::of(func, inst).is_some()) {
         return;
     }
     let (cfg, loops) = canonical_loops(func);

@@ -57,7 +57,7 @@ fn producer(rewriter: &Rewriter, arm: Arm, guard: Guard) -> Option<Inst> {
     let since = rewriter.since_def(reg)?;
     if inst.guard == Some(guard) && !inst.otherwise.is_some() && !inst.has_effects() {
         let is_quiet = |other: &Inst| {
-            other.kind().is_pure() || other.kind() == Kind::Load && !other.has_effects()
+            (other.kind().is_pure() || other.kind() == Kind::Load) && !other.has_effects()
         };
         return (since.len() < 32 && since.iter().all(is_quiet)).then_some(inst);
     }

@@ -37,9 +37,7 @@ pub(crate) fn run(func: &mut Function) {
             }
             recent.push((inst, span));
         }
-        if inst.kind().is_pure() && matches!(inst.op, Op::AddImm | Op::Copy)
-            || inst.op.mode() == Some(AddressMode::Step)
-        {
+        if matches!(inst.op, Op::AddImm | Op::Copy) || inst.op.mode() == Some(AddressMode::Step) {
             addresses.step(rewriter.func, &inst);
         }
         rewriter.keep(inst);

@@ -7,7 +7,7 @@
 use crate::Error;
 use crate::analysis::{Cfg, Defs, Uses};
 use crate::inst::{Class, Op, Reg};
-use crate::mir::{Access, Area, Block, Exit, Function, Inst};
+use crate::mir::{Access, Area, Block, BlockData, Exit, Function, Inst};
 use crate::passes::rewrite::Renaming;
 use crate::pipeline::Env;
 use alloc::vec;
@@ -38,16 +38,23 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     let spared = long.iter().take(SPARED).take_while(|&&reg| uses.count(reg) > FEW_USES).count();
     let mut offsets: Vec<Option<i32>> = vec![None; func.units()];
     for &reg in &long[spared..] {
-        // Nothing can follow a `try_call` in its block.
-        let can_store = defs.block(reg).is_some_and(|home| func.blocks[home].exit != Exit::Invoke);
-        if can_store && reg.class() != Class::Pred {
+        if reg.class() != Class::Pred {
             let bytes = 4 * reg.units().len() as u64;
             let start = env.frame.reserve(bytes, bytes)? as i32;
             reg.units().zip([start, start + 4]).for_each(|(unit, at)| offsets[unit] = Some(at));
         }
     }
+    let cfg = Cfg::in_order(func);
     for position in 0..func.order.len() {
-        park_in(func, &defs, &offsets, func.order[position]);
+        let block = func.order[position];
+        let mut arriving = func.blocks[block].params.to_vec();
+        // Nothing can follow a `try_call` in its block, so its results are stored where it leads.
+        if let [pred] = cfg.preds(block)
+            && let BlockData { exit: Exit::Invoke, insts, .. } = &func.blocks[pred.block]
+        {
+            func.each_def(&insts[insts.len() - 1], |reg| arriving.push(reg));
+        }
+        park_in(func, &defs, &offsets, block, &arriving);
     }
     Ok(())
 }
@@ -75,16 +82,23 @@ fn spans(func: &Function, defs: &Defs) -> Vec<usize> {
     spans
 }
 
-/// Reloads the parked values that `block` reads, and stores at its end those that it makes.
-fn park_in(func: &mut Function, defs: &Defs, offsets: &[Option<i32>], block: Block) {
+/// Reloads the parked values that `block` reads, and stores those that it makes.
+fn park_in(
+    func: &mut Function,
+    defs: &Defs,
+    offsets: &[Option<i32>],
+    block: Block,
+    arriving: &[Reg],
+) {
     let offset = |reg: Reg| offsets.get(reg.unit()).copied().flatten();
     let access = |ops: [Op; 2], reg: Reg, regs: [Reg; 2], at: i32| {
         Inst::new(ops[usize::from(reg.is_pair())], &regs, &[at])
             .accessing(Access::to(Area::Slot(u16::MAX)))
     };
+    let store =
+        |reg: Reg| Some(access([Op::StoreW, Op::StoreD], reg, [Reg::SP, reg], offset(reg)?));
     let original = core::mem::take(&mut func.blocks[block].insts);
-    let mut made: Vec<Reg> = func.blocks[block].params.to_vec();
-    let mut insts = Vec::with_capacity(original.len());
+    let mut insts: Vec<Inst> = arriving.iter().filter_map(|&reg| store(reg)).collect();
     let reload = |func: &mut Function, insts: &mut Vec<Inst>, wanted: Vec<Reg>| {
         let mut reloads = Renaming::default();
         for reg in wanted.into_iter().filter(|&reg| defs.block(reg) != Some(block)) {
@@ -99,20 +113,19 @@ fn park_in(func: &mut Function, defs: &Defs, offsets: &[Option<i32>], block: Blo
         }
         reloads
     };
-    for mut inst in original {
+    let invokes = (func.blocks[block].exit == Exit::Invoke).then(|| original.len() - 1);
+    for (index, mut inst) in original.into_iter().enumerate() {
         let mut wanted = Vec::new();
         func.each_use(&inst, |reg| wanted.push(reg));
         let reloads = reload(func, &mut insts, wanted);
         func.map_uses(&mut inst, |reg| reloads.get(reg));
-        func.each_def(&inst, |reg| made.push(reg));
         insts.push(inst);
+        if Some(index) != invokes {
+            func.each_def(&inst, |reg| insts.extend(store(reg)));
+        }
     }
     let wanted = func.blocks[block].exit_uses().collect();
     let reloads = reload(func, &mut insts, wanted);
     func.blocks[block].map_exit_uses(|reg| reloads.get(reg));
-    let stores = made.into_iter().filter_map(|reg| {
-        Some(access([Op::StoreW, Op::StoreD], reg, [Reg::SP, reg], offset(reg)?))
-    });
-    insts.extend(stores);
     func.blocks[block].insts = insts;
 }

@@ -142,9 +142,10 @@ impl Expander<'_> {
         runs: impl Fn(usize) -> bool,
         steppers: &[usize],
     ) {
-        let plan = self.plan;
-        for row in &plan.schedule.rows {
-            let packet = func.new_packet_tag();
+        let (plan, is_kernel) = (self.plan, (0..self.plan.schedule.stages).all(&runs));
+        for (packet, row) in (0..).zip(&plan.schedule.rows) {
+            let planned_packet = is_kernel.then_some(packet);
+            let group = func.new_group();
             for &index in row.iter().filter(|&&index| runs(plan.schedule.stage_of[index])) {
                 let mut inst = self.instance(func, index);
                 if let Some(pointer) = steppers.iter().position(|&stepper| stepper == index) {
@@ -159,7 +160,8 @@ impl Expander<'_> {
                 } else if matches!(plan.body.nodes[index].role, Role::Step { .. }) {
                     continue;
                 }
-                func.blocks[block].insts.push(Inst { packet, ..inst });
+                inst.access.group = group.filter(|_| inst.accesses_memory());
+                func.blocks[block].insts.push(Inst { planned_packet, ..inst });
             }
         }
         self.bases.iter_mut().for_each(|base| base.age += 1);

@@ -5,7 +5,7 @@
 //! iterations, a prologue fills it and an epilogue drains it. The body is tried as it is and
 //! unrolled, and with and without a test that its arrays do not overlap; the cheapest plan wins if
 //! it beats the plain loop. That loop stays, for short counts, overlapping arrays and left-over
-//! iterations. The work on one loop has a fixed budget.
+//! iterations. Each loop has a fixed budget of work, and so has the function: its deepest loops go first.
 
 mod body;
 mod expand;
@@ -25,6 +25,7 @@ use crate::schedule::Estimator;
 use crate::settings::Switch;
 use alloc::vec::Vec;
 use body::{Body, Source};
+use core::cmp::Reverse;
 use search::{Budget, Schedule};
 
 /// The most instructions in a body; in an unrolled body; and in prologue, kernel and epilogue.
@@ -63,12 +64,17 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) {
     // The values that one loop hands to another are renamed here, so look at each only afterwards.
     close(func, &defs, candidates.iter().map(|&(block, _)| block));
     let defs = Defs::new(func);
-    let mut estimator = Estimator::default();
+    let (mut estimator, mut budget) = (Estimator::default(), Budget::for_function());
+    candidates.sort_by_key(|&(_, index)| Reverse(loops.all[index].depth));
     for (block, index) in candidates {
+        if budget.start_loop().is_none() {
+            remark(env, block, format_args!("not pipelined: the function has too many loops"));
+            continue;
+        }
         let Ok(this) = SingleBlock::new(func, &defs, &loops, index) else { continue };
         let Some(streams) = Streams::new(func, &defs, &loops, index) else { continue };
         let source = Source::new(func, &this, &streams);
-        match best_plan(func, env, &mut estimator, &this, &source, &streams) {
+        match best_plan(func, env, &mut estimator, &this, &source, &streams, &mut budget) {
             Ok(plan) => {
                 let Plan { body: Body { copies, .. }, schedule, .. } = &plan;
                 let (packets, stages) = (schedule.packets(), schedule.stages);
@@ -99,7 +105,7 @@ fn candidate(
     let is_ordinary = |inst: &Inst| {
         inst.kind() != Kind::System
             && !inst.access.atomic
-            && (inst.kind() == Kind::Load || inst.defs().iter().all(|def| def.is_virtual()))
+            && (inst.is_trap() || inst.row().writes.is_empty())
     };
     match data.insts.len() {
         _ if data.cold => Err("it is cold"),
@@ -121,6 +127,7 @@ fn best_plan(
     this: &SingleBlock,
     source: &Source,
     streams: &Streams,
+    budget: &mut Budget,
 ) -> Result<Plan, &'static str> {
     let usual = func.blocks[this.body].usual_trips.unwrap_or(USUAL_TRIPS);
     let trips = this.known_trips().unwrap_or(usual.into()) as f32;
@@ -131,7 +138,6 @@ fn best_plan(
     let packets = (packets + usize::from(has_moves)).max(search::slot_bound(&once));
     let plain = (packets + cycles.max(packets).max(graph::recurrence_bound(&once, streams))) as f32;
 
-    let mut budget = Budget::default();
     let (mut best, mut best_cost) = (None, plain * trips);
     let factors: &[usize] = if env.is_on(Switch::Unrolling) { &[1, 2, 4] } else { &[1] };
     for &copies in
@@ -158,7 +164,7 @@ fn best_plan(
                 streams,
                 tests_overlap,
                 (longest as usize, most_stages),
-                &mut budget,
+                budget,
             );
             let Some((body, schedule)) = found else { continue };
             let each = (schedule.packets() + schedule.cycles) as f32;

@@ -19,19 +19,33 @@ const INTERVALS: usize = 4;
 /// The most words and predicates to have live in the kernel.
 const REGISTERS: [usize; 2] = [25, 4];
 
-/// The steps left to spend on one loop, each about a nanosecond.
-pub(super) struct Budget(usize);
+/// The most steps, each about a nanosecond, to spend on one loop and on one function.
+const LOOP_STEPS: usize = 24_000_000;
+const FUNCTION_STEPS: usize = 16 * LOOP_STEPS;
 
-impl Default for Budget {
-    fn default() -> Budget {
-        Budget(24_000_000)
-    }
+/// The steps left to spend.
+pub(super) struct Budget {
+    on_loop: usize,
+    on_function: usize,
 }
 
 impl Budget {
+    pub fn for_function() -> Budget {
+        Budget { on_loop: 0, on_function: FUNCTION_STEPS }
+    }
+
+    /// Starts on another loop, unless the function has had its share.
+    pub fn start_loop(&mut self) -> Option<()> {
+        self.on_loop = LOOP_STEPS.min(self.on_function);
+        // Even a loop that is given up at once takes some work.
+        self.spend(LOOP_STEPS / 256)
+    }
+
     fn spend(&mut self, steps: usize) -> Option<()> {
-        self.0 = self.0.saturating_sub(steps);
-        (self.0 > 0).then_some(())
+        let steps = steps.min(self.on_loop);
+        self.on_loop -= steps;
+        self.on_function -= steps;
+        (self.on_loop > 0).then_some(())
     }
 }
 

@@ -61,6 +61,11 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) {
     for index in chosen {
         let block = loops.all[index].header;
         let outcome = Shape::new(func, &defs, &known, &loops, index).and_then(|shape| {
+            if !env.backend.flags().enable_licm()
+                && shape.invariants.iter().any(Inst::accesses_memory)
+            {
+                return Err("a load would have to leave it, and `enable_licm` is off");
+            }
             let (least, lanes) = (least_trips(func, &shape)?, shape.lanes());
             expand::run(func, shape, least);
             Ok(lanes)
