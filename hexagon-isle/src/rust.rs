@@ -103,12 +103,29 @@ impl Table<'_> {
         list(joined, |pair| pair)
     }
 
-    /// The row that computes the same with one more register in place of the immediate.
+    /// The row that has one more word, its last operand, in place of the immediate.
     fn register_form<'r>(&self, row: &'r Row) -> Option<&'r str> {
         let stem = row.name.strip_suffix("_imm").filter(|_| row.imms.len() == 1)?;
         let other = self.rows.iter().find(|other| other.name == stem)?;
-        (other.imms.is_empty() && other.uses.len() == row.uses.len() + 1 && other.defs == row.defs)
+        let (last, rest) = other.uses.split_last()?;
+        let same_rest = rest.iter().map(|reg| reg.class).eq(row.uses.iter().map(|reg| reg.class));
+        (other.imms.is_empty() && last.class == "Word" && same_rest && other.defs == row.defs)
             .then_some(stem)
+    }
+
+    /// The immediates for which `row` equals its register form, as a range.
+    fn agrees(&self, row: &Row) -> Result<String, String> {
+        let Some(text) = row.get("agrees") else { return Ok("i32::MIN..=i32::MAX".into()) };
+        if self.register_form(row).is_none() {
+            return Err(format!("{}: `agrees` needs a register form", row.name));
+        }
+        match text.split_at_checked(1).map(|(sign, bits)| (sign, bits.parse::<u32>())) {
+            Some(("u", Ok(bits @ 1..32))) => Ok(format!("0..={}", (1u32 << bits) - 1)),
+            Some(("s", Ok(bits @ 1..32))) => {
+                Ok(format!("{}..={}", -1 << (bits - 1), (1 << (bits - 1)) - 1))
+            }
+            _ => Err(format!("{}: `agrees={text}` is not like `u8` or `s16`", row.name)),
+        }
     }
 
     fn entry(&self, row: &Row) -> Result<String, String> {
@@ -165,6 +182,7 @@ impl Table<'_> {
             ("joined", format!("&[{}]", self.joined(row))),
             ("register_form", option(self.register_form(row).map(op))),
             ("immediate_form", option(with_immediate.map(|other| op(&other.name)))),
+            ("agrees", self.agrees(row)?),
             ("fixed", option(row.get("fixed").map(Into::into))),
             ("addressing", option(self.addressing(row))),
             ("means", option(means.map(|rust| format!("&{rust}")))),

@@ -17,8 +17,10 @@ pub const FLAGS: &[&str] = &[
     "early_defs",
     "commutes",
 ];
-const KEYS: &[&str] =
-    &["slots", "since", "bytes", "reads", "writes", "opposite", "fuses", "fixed", "means", "joins"];
+const KEYS: &[&str] = &[
+    "slots", "since", "bytes", "reads", "writes", "opposite", "fuses", "fixed", "means", "joins",
+    "agrees",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Register {

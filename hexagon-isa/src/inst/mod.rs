@@ -30,6 +30,18 @@ impl Op {
         Self::ALL.iter().copied().find(|op| op.row().name == name)
     }
 
+    /// The row that gives the same result with `imm`, this row's immediate, in a last register.
+    pub(crate) fn register_form(self, imm: i32) -> Option<Op> {
+        let row = self.row();
+        row.register_form.filter(|_| row.accepts(&[imm]) && row.agrees.contains(&imm))
+    }
+
+    /// The row that gives the same result with `value`, which this row's last register holds, as
+    /// an immediate. It may need an extender.
+    pub(crate) fn immediate_form(self, value: i32) -> Option<Op> {
+        self.row().immediate_form.filter(|op| op.register_form(value).is_some())
+    }
+
     /// The same access with another addressing mode.
     pub(crate) fn with_mode(self, mode: AddressMode) -> Option<Op> {
         self.row().addressing?.1[mode as usize]

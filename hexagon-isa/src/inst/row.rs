@@ -1,6 +1,7 @@
 //! What the table says about one instruction. `hexagon-isle/table/README.md` explains each field.
 
 use super::{Class, Expr, Op, RegSet};
+use core::ops::RangeInclusive;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -112,8 +113,11 @@ pub(crate) struct Row {
     pub fused_jumps: &'static [Op],
     /// Each operation that can be joined to this one as its last operand, and the row for both.
     pub joined: &'static [(Op, Op)],
-    pub register_form: Option<Op>,
-    pub immediate_form: Option<Op>,
+    /// Private, since these hold only for some immediates: ask the methods of `Op`.
+    pub(super) register_form: Option<Op>,
+    pub(super) immediate_form: Option<Op>,
+    /// The immediates for which this row equals its register form.
+    pub(super) agrees: RangeInclusive<i32>,
     pub fixed: Option<i32>,
     pub addressing: Option<(AddressMode, &'static [Option<Op>; 6])>,
     pub means: Option<&'static Expr>,

@@ -235,7 +235,7 @@ fn without_extender(func: &mut Function, inst: &Inst) -> Option<(Inst, Inst)> {
             plain.replaced(Op::Mux, &join(&[inst.regs[1], constant, inst.regs[2]]), &[])
         }
         _ => {
-            let op = inst.row().register_form.filter(|op| {
+            let op = inst.op.register_form(value).filter(|op| {
                 inst.kind().is_pure() && (inst.guard.is_none() || op.row().predicated.is_some())
             })?;
             let mut regs = join(inst.uses());

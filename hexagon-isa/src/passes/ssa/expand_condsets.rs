@@ -104,7 +104,7 @@ fn skip_when_idle(rewriter: &mut Rewriter, inst: &Inst, dies: impl Fn(Reg) -> bo
         let plain = match arms[active] {
             Arm::Reg(reg) => inst.replaced(inst.op, &[inst.def(), kept, reg], &[]),
             Arm::Number(number) => {
-                inst.replaced(inst.row().immediate_form?, &[inst.def(), kept], &[number])
+                inst.replaced(inst.op.immediate_form(number)?, &[inst.def(), kept], &[number])
             }
         };
         let guarded = plain

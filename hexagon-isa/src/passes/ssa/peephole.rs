@@ -129,10 +129,9 @@ fn with_immediate(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
             (None, k) => inst.replaced(Op::CombineRegImm, &[def, high], &[k?]),
         },
         (_, &[a, b]) => {
-            let op = inst.row().immediate_form?;
             let swapped = || constant(a).filter(|_| inst.row().commutes).map(|k| (b, k));
             let (reg, k) = constant(b).map(|k| (a, k)).or_else(swapped)?;
-            inst.replaced(op, &[def, reg], &[k])
+            inst.replaced(inst.op.immediate_form(k)?, &[def, reg], &[k])
         }
         _ => return None,
     };
