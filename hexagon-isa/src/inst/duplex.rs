@@ -179,5 +179,12 @@ pub(crate) fn find(words: &[Word], usable: impl Fn(usize) -> bool) -> Option<Dup
 /// Every sub-instruction with its fields taken from `bits`, for tests.
 #[cfg(test)]
 pub(super) fn samples(bits: u32) -> impl Iterator<Item = Word> {
-    SUBS.iter().map(move |sub| sub.decode(bits, None))
+    extended_samples(bits, None)
+}
+
+/// The same, with the top bits from `extension` in those that can take an extender.
+#[cfg(test)]
+pub(super) fn extended_samples(bits: u32, extension: Option<i32>) -> impl Iterator<Item = Word> {
+    let extension = extension.map(|value| value as u32 & !63);
+    SUBS.iter().map(move |sub| sub.decode(bits, extension.filter(|_| sub.is_extendable())))
 }

@@ -1,7 +1,7 @@
 //! Every row encodes as LLVM's assembler has it, decodes back, and has the slots that LLVM gives it.
 
 use super::llvm::{self, KEEP_ORDER, NO_COMPOUNDS, NO_DUPLEXES};
-use super::{assembly, encode_packet, limits, random_word, real_ops};
+use super::{assembly, assert_none, encode_packet, limits, random_word, real_ops};
 use crate::inst::{Op, Packet, Reg, Row, Word};
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -54,11 +54,6 @@ fn instances(rng: &mut Rng, op: Op) -> Vec<Word> {
         }
     }
     words
-}
-
-fn assert_none(failures: &[String]) {
-    let shown = &failures[..failures.len().min(60)];
-    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), shown.join("\n"));
 }
 
 #[test]

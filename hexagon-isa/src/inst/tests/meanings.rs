@@ -1,14 +1,14 @@
 //! Every `means=` expression against what QEMU computes.
 
-use super::{llvm, random_word, real_ops};
+use super::operands::{around, edgy, instance};
+use super::{assert_none, emulator, real_ops};
 use crate::inst::{AddressMode, Class, Expr, Operator, Reg, Word};
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use fastrand::Rng;
-use std::process::Command;
 
-const CASES_PER_ROW: usize = 48;
+const CASES_PER_ROW: usize = 96;
 /// The address of the word that loads read. The results follow it.
 const DATA: i32 = 0x400_0000;
 
@@ -18,27 +18,12 @@ struct Case {
     registers: [i32; 8],
 }
 
-fn edgy(rng: &mut Rng) -> i32 {
-    match rng.u8(..4) {
-        0 => rng.i32(-2..=2),
-        1 => (if rng.bool() { 1i32 } else { -1 } << rng.u32(..32)).wrapping_add(rng.i32(-1..=1)),
-        _ => rng.i32(..) >> (rng.u32(..3) * 8),
-    }
-}
-
 impl Case {
     fn new(rng: &mut Rng, mut word: Word) -> Case {
         let (row, shared) = (word.op.row(), edgy(rng));
         word.dot_new = false;
-        if let Some(index) = row.extendable().filter(|_| rng.u8(..4) == 0) {
-            (word.imms[index], word.extended) = (edgy(rng), true);
-        }
-        // Compares are interesting where their operands are equal, or nearly.
         let near = if row.imms.is_empty() { shared } else { word.imms[0] };
-        let mut registers = [(); 8].map(|()| match rng.u8(..3) {
-            0 => near.wrapping_add([0, 0, 1, -1, 0x100, 0x1_0000][rng.usize(..6)]),
-            _ => edgy(rng),
-        });
+        let mut registers = [(); 8].map(|()| around(rng, near));
         let first_use = usize::from(row.defs);
         match word.op.mode() {
             None => {}
@@ -102,18 +87,9 @@ fn run(body: &str, count: usize) -> Vec<i32> {
          r0 = #1\nr1 = add(r9,#4)\nr2 = ##{size}\nr6 = #64\ntrap0(#1)\nr0 = #0\nr6 = #93\ntrap0(#1)\n\
          .bss\n.zero {size} + 4\n"
     );
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("test.o"), llvm::object(&source, &[]).unwrap()).unwrap();
-    let output_of = |program: &str, args: &[&str]| {
-        let output = Command::new(program).args(args).current_dir(&folder).output();
-        let output = output.unwrap_or_else(|error| panic!("{program}: {error}"));
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        output.stdout
-    };
-    output_of("ld.lld-22", &["test.o", "-o", "test", &format!("-Tbss={DATA:#x}")]);
-    let output = output_of("qemu-hexagon", &["-cpu", "v67", "./test"]);
-    assert_eq!(output.len(), size);
-    output.as_chunks().0.iter().copied().map(i32::from_le_bytes).collect()
+    let results = emulator::run(&source, &[(".bss", DATA)]);
+    assert_eq!(results.len(), count);
+    results
 }
 
 #[test]
@@ -121,7 +97,7 @@ fn every_meaning_holds_under_the_emulator() {
     let (rng, mut cases) = (&mut Rng::with_seed(5), Vec::new());
     for op in real_ops().filter(|op| op.row().means.is_some()) {
         for _ in 0..CASES_PER_ROW {
-            let word = random_word(rng, op, 8);
+            let word = instance(rng, op);
             cases.push(Case::new(rng, word));
         }
     }
@@ -134,5 +110,5 @@ fn every_meaning_holds_under_the_emulator() {
             failures.push(format!("`{word}` on {registers:x?} gives {actual:x}, not {allowed:x?}"));
         }
     }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert_none(&failures);
 }

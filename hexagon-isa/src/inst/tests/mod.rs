@@ -1,16 +1,25 @@
-//! Holds the table against LLVM's assembler, and gives other tests the means to do the like.
+//! Holds the table against LLVM's assembler and QEMU, and gives other tests the means to do the like.
 
 mod duplexes;
+mod emulator;
 mod encodings;
 pub(crate) mod llvm;
+mod machine;
 mod meanings;
+mod operands;
 pub(crate) mod parse;
+mod relations;
 
 use super::{Class, ImmField, Op, Reg, Word, duplex, extender};
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use fastrand::Rng;
+
+fn assert_none(failures: &[String]) {
+    let shown = &failures[..failures.len().min(60)];
+    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), shown.join("\n"));
+}
 
 /// The rows that have an encoding.
 pub(crate) fn real_ops() -> impl Iterator<Item = Op> {
