@@ -1,7 +1,7 @@
 //! The entry point: build a backend, then compile functions with it.
 
 use crate::settings::Flags as IsaFlags;
-use crate::{CompiledFunction, Error, Observer, Routine, pipeline};
+use crate::{CompiledFunction, Error, Observer, Routine, optimize, pipeline};
 use alloc::string::ToString;
 use core::fmt;
 use cranelift_codegen::Context;
@@ -114,7 +114,7 @@ impl Backend {
 
     /// Verifies `context.func` and runs Cranelift's optimiser on it, as compiling does first.
     pub fn optimize(&self, context: &mut Context) -> Result<(), Error> {
-        pipeline::optimize(self, context, &mut ())
+        optimize::run(self, context, &mut ())
     }
 
     /// Compiles `context.func`, and leaves it optimised. `context.compiled_code()` stays `None`.

@@ -74,6 +74,7 @@ pub mod module;
 #[cfg(feature = "object")]
 pub mod object;
 mod observer;
+mod optimize;
 mod passes;
 mod pipeline;
 mod program;

@@ -7,7 +7,7 @@ use crate::schedule::{self, Code};
 use crate::settings::Switch;
 use crate::{
     Backend, CompiledFunction, Error, Observer, Routine, Scratch, check, emit, legalize, lower,
-    regalloc,
+    optimize, regalloc,
 };
 use alloc::format;
 use alloc::vec::Vec;
@@ -132,55 +132,13 @@ pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
     names.into_iter()
 }
 
-/// Cranelift's own passes, but for NaN canonicalisation, which `legalize` does.
-pub(crate) fn optimize(
-    backend: &Backend,
-    context: &mut Context,
-    observer: &mut dyn Observer,
-) -> Result<(), Error> {
-    observer.pass_started("optimize");
-    if context.func.layout.entry_block().is_none() {
-        return Err(Error::unsupported("a function with no blocks", None));
-    }
-    context.verify_if(&*backend.stand_in)?;
-    // The input is what needs verifying, and Cranelift would do it again after each step.
-    let isa = &*backend.trusting_stand_in;
-    context.flowgraph();
-    context.eliminate_unreachable_code(isa)?;
-    context.remove_constant_phis(isa)?;
-    context.func.dfg.resolve_all_aliases();
-    if backend.flags().opt_level() != OptLevel::None
-        && legalize::egraph_is_safe(&context.func)
-        && !is_deeply_nested(context)
-    {
-        context.egraph_pass(isa, &mut Default::default())?;
-        context.func.dfg.resolve_all_aliases();
-    }
-    observer.pass_finished("optimize", &context.func);
-    Ok(())
-}
-
-/// The e-graph's time grows with the cube of the depth of a loop nest.
-fn is_deeply_nested(context: &mut Context) -> bool {
-    const MAX_DEPTH: usize = 64;
-    if context.func.dfg.num_blocks() <= MAX_DEPTH {
-        return false;
-    }
-    context.compute_loop_analysis();
-    context
-        .func
-        .layout
-        .blocks()
-        .any(|block| context.loop_analysis.loop_level(block).level() > MAX_DEPTH)
-}
-
 pub(crate) fn compile(
     backend: &Backend,
     context: &mut Context,
     scratch: &mut Scratch,
     observer: &mut dyn Observer,
 ) -> Result<CompiledFunction, Error> {
-    optimize(backend, context, observer)?;
+    optimize::run(backend, context, observer)?;
     generate(backend, &context.func, None, scratch, observer)
 }
 
@@ -190,7 +148,7 @@ pub(crate) fn compile_routine(
 ) -> Result<CompiledFunction, Error> {
     let backend = backend.for_routines()?;
     let mut context = Context::for_function(routine.body());
-    optimize(&backend, &mut context, &mut ())?;
+    optimize::run(&backend, &mut context, &mut ())?;
     generate(&backend, &context.func, Some(routine), &mut Scratch::default(), &mut ())
 }
 

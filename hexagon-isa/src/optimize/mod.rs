@@ -1,0 +1,47 @@
+//! Runs Cranelift's own passes.
+
+use crate::{Backend, Error, Observer, legalize};
+use cranelift_codegen::Context;
+use cranelift_codegen::settings::OptLevel;
+
+/// All of them, but for NaN canonicalisation, which `legalize` does.
+pub(crate) fn run(
+    backend: &Backend,
+    context: &mut Context,
+    observer: &mut dyn Observer,
+) -> Result<(), Error> {
+    observer.pass_started("optimize");
+    if context.func.layout.entry_block().is_none() {
+        return Err(Error::unsupported("a function with no blocks", None));
+    }
+    context.verify_if(&*backend.stand_in)?;
+    // The input is what needs verifying, and Cranelift would do it again after each step.
+    let isa = &*backend.trusting_stand_in;
+    context.flowgraph();
+    context.eliminate_unreachable_code(isa)?;
+    context.remove_constant_phis(isa)?;
+    context.func.dfg.resolve_all_aliases();
+    if backend.flags().opt_level() != OptLevel::None
+        && legalize::egraph_is_safe(&context.func)
+        && !is_deeply_nested(context)
+    {
+        context.egraph_pass(isa, &mut Default::default())?;
+        context.func.dfg.resolve_all_aliases();
+    }
+    observer.pass_finished("optimize", &context.func);
+    Ok(())
+}
+
+/// The e-graph's time grows with the cube of the depth of a loop nest.
+fn is_deeply_nested(context: &mut Context) -> bool {
+    const MAX_DEPTH: usize = 64;
+    if context.func.dfg.num_blocks() <= MAX_DEPTH {
+        return false;
+    }
+    context.compute_loop_analysis();
+    context
+        .func
+        .layout
+        .blocks()
+        .any(|block| context.loop_analysis.loop_level(block).level() > MAX_DEPTH)
+}
