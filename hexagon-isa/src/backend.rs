@@ -146,6 +146,7 @@ impl Backend {
         let changes = [
             ("opt_level", "speed"),
             ("enable_nan_canonicalization", "false"),
+            ("enable_licm", "true"),
             ("preserve_frame_pointers", "false"),
             ("bb_padding_log2_minus_one", "0"),
         ];

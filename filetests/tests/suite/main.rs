@@ -7,6 +7,7 @@ mod files;
 mod immediates;
 mod runner;
 mod start_up;
+mod stores;
 
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Type;

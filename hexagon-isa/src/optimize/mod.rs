@@ -1,4 +1,6 @@
-//! Runs Cranelift's own passes.
+//! Runs Cranelift's own passes, and keeps them from the input that they get wrong.
+
+mod memory;
 
 use crate::{Backend, Error, Observer, legalize};
 use cranelift_codegen::Context;
@@ -25,10 +27,24 @@ pub(crate) fn run(
         && legalize::egraph_is_safe(&context.func)
         && !is_deeply_nested(context)
     {
-        context.egraph_pass(isa, &mut Default::default())?;
-        context.func.dfg.resolve_all_aliases();
+        run_egraph(backend, context)?;
     }
     observer.pass_finished("optimize", &context.func);
+    Ok(())
+}
+
+fn run_egraph(backend: &Backend, context: &mut Context) -> Result<(), Error> {
+    let fences = if backend.flags().enable_alias_analysis() {
+        memory::keep_stores_before_cycles(context);
+        None
+    } else {
+        Some(memory::Fences::insert(&mut context.func))
+    };
+    context.egraph_pass(&*backend.trusting_stand_in, &mut Default::default())?;
+    if let Some(fences) = fences {
+        fences.remove(&mut context.func);
+    }
+    context.func.dfg.resolve_all_aliases();
     Ok(())
 }
 
