@@ -4,6 +4,7 @@ mod branch_ranges;
 mod counted_loops;
 mod crowds;
 mod files;
+mod identities;
 mod immediates;
 mod runner;
 mod start_up;

@@ -29,8 +29,6 @@ use crate::{Backend, Error};
 use cranelift_codegen::ir::Function;
 use rewriter::Rewriter;
 
-pub(crate) use scan::egraph_is_safe;
-
 /// Returns `func` rewritten, or `None` if it is legal as it stands. `func` must be valid CLIF.
 pub(crate) fn run(func: &Function, backend: &Backend) -> Result<Option<Function>, Error> {
     let canonical_nans = backend.flags().enable_nan_canonicalization();

@@ -100,17 +100,3 @@ pub(super) fn refuse_unsupported(func: &Function) -> Result<(), Error> {
     }
     Ok(())
 }
-
-/// Whether Cranelift's e-graph can be trusted with `func`. Its rules panic on vectors that are
-/// not 128 bits wide, and take a conversion to have as many lanes as its operand.
-pub(crate) fn egraph_is_safe(func: &Function) -> bool {
-    let dfg = &func.dfg;
-    let is_vector = |ty: &Type| ty.is_vector() || ty.is_dynamic_vector();
-    let mut vectors = dfg.values().map(|value| dfg.value_type(value)).filter(is_vector).peekable();
-    let lanes = |value| dfg.value_type(value).lane_count();
-    let keeps_lanes = |inst| {
-        !matches!(dfg.insts[inst].opcode(), Opcode::FcvtFromSint | Opcode::FcvtFromUint)
-            || lanes(dfg.first_result(inst)) == lanes(dfg.inst_args(inst)[0])
-    };
-    vectors.peek().is_none() || vectors.all(|ty| ty.bits() == 128) && insts(func).all(keeps_lanes)
-}

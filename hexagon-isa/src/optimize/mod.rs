@@ -1,8 +1,9 @@
 //! Runs Cranelift's own passes, and keeps them from the input that they get wrong.
 
+mod disguise;
 mod memory;
 
-use crate::{Backend, Error, Observer, legalize};
+use crate::{Backend, Error, Observer};
 use cranelift_codegen::Context;
 use cranelift_codegen::settings::OptLevel;
 
@@ -23,10 +24,7 @@ pub(crate) fn run(
     context.eliminate_unreachable_code(isa)?;
     context.remove_constant_phis(isa)?;
     context.func.dfg.resolve_all_aliases();
-    if backend.flags().opt_level() != OptLevel::None
-        && legalize::egraph_is_safe(&context.func)
-        && !is_deeply_nested(context)
-    {
+    if backend.flags().opt_level() != OptLevel::None && !is_deeply_nested(context) {
         run_egraph(backend, context)?;
     }
     observer.pass_finished("optimize", &context.func);
@@ -34,6 +32,7 @@ pub(crate) fn run(
 }
 
 fn run_egraph(backend: &Backend, context: &mut Context) -> Result<(), Error> {
+    let disguised = disguise::put_on(&mut context.func);
     let fences = if backend.flags().enable_alias_analysis() {
         memory::keep_stores_before_cycles(context);
         None
@@ -43,6 +42,9 @@ fn run_egraph(backend: &Backend, context: &mut Context) -> Result<(), Error> {
     context.egraph_pass(&*backend.trusting_stand_in, &mut Default::default())?;
     if let Some(fences) = fences {
         fences.remove(&mut context.func);
+    }
+    if disguised {
+        disguise::take_off(&mut context.func);
     }
     context.func.dfg.resolve_all_aliases();
     Ok(())
