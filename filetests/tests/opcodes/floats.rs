@@ -1,11 +1,11 @@
 //! The model's floating point, with canonical NaNs.
 
 use crate::cases::Case;
-use crate::model::{Stop, holds, mask, signed, truth};
+use crate::model::{Stop, holds, signed, truth};
 use cranelift_codegen::ir::types::{F16, F32, F64, F128};
 use cranelift_codegen::ir::{Opcode, TrapCode, Type};
 use rustc_apfloat::ieee::{Double, Half, Quad, Single};
-use rustc_apfloat::{Float, FloatConvert, Round};
+use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
 /// Evaluates `$body` with `$name` as the soft-float type of the lanes of `$ty`.
 macro_rules! with_format {
@@ -113,20 +113,18 @@ fn signs_and_order<F: Float>(case: &Case, x: F, y: F) -> u128 {
     }
 }
 
-/// As in Cranelift's interpreter, the value is first clamped to the range of `i128`.
 fn to_int<F: Float>(opcode: Opcode, bits: u32, x: F) -> Result<u128, Stop> {
-    let (least, most) = match opcode {
-        Opcode::FcvtToSint | Opcode::FcvtToSintSat => (-1 << (bits - 1), mask(bits - 1) as i128),
-        _ => (0, mask(bits.min(127)) as i128),
+    let whole = x.round_to_integral(Round::TowardZero).value;
+    // Both saturate, and give zero for a NaN.
+    let result = match opcode {
+        Opcode::FcvtToSint | Opcode::FcvtToSintSat => {
+            whole.to_i128(bits as usize).map(|n| n as u128)
+        }
+        _ => whole.to_u128(bits as usize),
     };
-    let whole = x.to_i128(128).value;
-    match whole.clamp(least, most) {
-        _ if opcode.can_trap() && x.is_nan() => {
-            Err(Stop::Trap(TrapCode::BAD_CONVERSION_TO_INTEGER))
-        }
-        clamped if opcode.can_trap() && clamped != whole => {
-            Err(Stop::Trap(TrapCode::INTEGER_OVERFLOW))
-        }
-        clamped => Ok(clamped as u128),
+    match opcode.can_trap() && result.status.contains(Status::INVALID_OP) {
+        true if x.is_nan() => Err(Stop::Trap(TrapCode::BAD_CONVERSION_TO_INTEGER)),
+        true => Err(Stop::Trap(TrapCode::INTEGER_OVERFLOW)),
+        false => Ok(result.value),
     }
 }

@@ -8,7 +8,7 @@ use super::rewriter::{Op, Rewriter};
 use super::wide::negate_if;
 use super::words::{ones, sign_bit};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F16, F32, F64, F128, I8, I32, I64, I128};
+use cranelift_codegen::ir::types::{F16, F32, F64, F128, I32, I64, I128};
 use cranelift_codegen::ir::{InstBuilder, Opcode, TrapCode, Type, Value};
 
 pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Option<Value> {
@@ -119,28 +119,17 @@ fn to_int(r: &mut Rewriter, opcode: Opcode, to: Type, x: Value) -> Value {
     let magnitude = r.select(below_one, zero, magnitude);
 
     let signed = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToSintSat);
-    // Cranelift's interpreter and run tests clamp to the signed 128-bit range before they check
-    // the range of the result. That shows only in an `i128`; docs/types.md has the consequences.
-    let clamps_first = to == I128;
-    let limits = [
-        if signed { sign_bit(to) } else { 0 },
-        if signed || clamps_first { sign_bit(to) - 1 } else { ones(to.bits()) },
-    ];
+    let limits = if signed { [sign_bit(to), sign_bit(to) - 1] } else { [0, ones(to.bits())] };
     let [negative_limit, positive_limit] = limits.map(|limit| r.constant(I128, limit));
     let limit = r.bitselect(sign, negative_limit, positive_limit);
+    // An `f32`'s infinity has the exponent 128.
     let huge = r.icmp_imm_s(IntCC::SignedGreaterThan, exponent, 127);
     let large = r.icmp(IntCC::UnsignedGreaterThan, magnitude, limit);
     let (overflows, is_nan) = (r.bor(huge, large), float::is_nan(r, x));
     let mut magnitude = r.select(overflows, limit, magnitude);
     if opcode.can_trap() {
         r.trapnz(is_nan, TrapCode::BAD_CONVERSION_TO_INTEGER);
-        if !clamps_first {
-            r.trapnz(overflows, TrapCode::INTEGER_OVERFLOW);
-        } else if !signed {
-            let negative = r.ireduce(I8, sign);
-            let too_low = r.band(overflows, negative);
-            r.trapnz(too_low, TrapCode::INTEGER_OVERFLOW);
-        }
+        r.trapnz(overflows, TrapCode::INTEGER_OVERFLOW);
     } else {
         magnitude = r.select(is_nan, zero, magnitude);
     }
