@@ -1,6 +1,6 @@
 //! The entry point: build a backend, then compile functions with it.
 
-use crate::settings::Flags as IsaFlags;
+use crate::settings::{Flags as IsaFlags, Switch};
 use crate::{CompiledFunction, Error, Observer, Routine, optimize, pipeline};
 use alloc::string::ToString;
 use core::fmt;
@@ -150,8 +150,9 @@ impl Backend {
             ("preserve_frame_pointers", "false"),
             ("bb_padding_log2_minus_one", "0"),
         ];
-        Builder { triple: self.triple.clone(), isa_flags: self.isa_flags }
-            .finish(changed(self.flags(), &changes))
+        // The caller replaces a NaN, if it has to.
+        let isa_flags = self.isa_flags.with(Switch::HardwareNan);
+        Builder { triple: self.triple.clone(), isa_flags }.finish(changed(self.flags(), &changes))
     }
 }
 

@@ -22,6 +22,7 @@ macro_rules! switches {
 switches! {
     Checkers "enable_checkers" false "Check SSA form after every pass, the register allocation, and every packet.",
     LongCalls "long_calls" false "Give every direct call a 32-bit range, not 8 MiB.",
+    HardwareNan "enable_hardware_nan" false "Leave the all-ones NaN of Hexagon's arithmetic, which CLIF does not allow.",
     GenPredicate "enable_gen_predicate" true "Keep logic on comparison results in predicate registers.",
     RemoveExtends "enable_remove_extends" true "Drop extensions and masks that change no bit.",
     CommonGep "enable_common_gep" true "Reassociate, share and hoist address arithmetic.",
@@ -97,6 +98,11 @@ impl Flags {
 
     pub(crate) fn is_on(&self, switch: Switch) -> bool {
         self.switches >> switch as u32 & 1 == 1
+    }
+
+    pub(crate) fn with(mut self, switch: Switch) -> Self {
+        self.set_bit(switch as usize, true);
+        self
     }
 
     fn set_bit(&mut self, bit: usize, on: bool) {

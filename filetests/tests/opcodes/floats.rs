@@ -43,6 +43,13 @@ pub fn convert(from: Type, to: Type, x: u128) -> u128 {
     )
 }
 
+pub fn makes_nans(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(opcode, Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fmin | Fmax)
+        || matches!(opcode, Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote)
+        || matches!(opcode, FvpromoteLow | Fvdemote)
+}
+
 /// One lane of `case`, if that is an operation on floats.
 pub fn evaluate(case: &Case, args: [u128; 3]) -> Option<Result<u128, Stop>> {
     use Opcode::*;

@@ -24,6 +24,9 @@ use std::collections::HashSet;
 const SETTINGS: [&str; 3] =
     ["enable_nan_canonicalization", "enable_pinned_reg", "preserve_frame_pointers"];
 
+/// The detail of a case whose result goes through `fabs`.
+const MAGNITUDE: &str = "magnitude";
+
 #[test]
 fn types_up_to_128_bits() -> Result<()> {
     let cases = cases::all().into_iter().filter(is_common).collect();
@@ -32,6 +35,18 @@ fn types_up_to_128_bits() -> Result<()> {
     let missing: Vec<_> = expected.filter(|opcode| !compiled.contains(opcode)).collect();
     ensure!(missing.is_empty(), "no valid case has {missing:?}");
     Ok(())
+}
+
+#[test]
+fn nans_are_canonical_by_default() -> Result<()> {
+    let mut cases = cases::all();
+    cases.retain(|case| is_common(case) && floats::makes_nans(case.opcode));
+    // The sign of a NaN is free.
+    for case in &mut cases {
+        case.text = format!("{}\nv5 = fabs v9", case.text.replace("v5", "v9"));
+        case.detail = MAGNITUDE.into();
+    }
+    check(cases, "enable_nan_canonicalization=false", 200).map(drop)
 }
 
 #[test]
@@ -106,8 +121,8 @@ struct Tally {
 }
 
 /// Checks the valid ones of `cases`, and returns the opcodes that they hold.
-fn check(cases: Vec<Case>, opt_level: &str, inputs: usize) -> Result<HashSet<Opcode>> {
-    let backend = backend(&[&SETTINGS[..], &[opt_level]].concat())?;
+fn check(cases: Vec<Case>, setting: &str, inputs: usize) -> Result<HashSet<Opcode>> {
+    let backend = backend(&[&SETTINGS[..], &[setting]].concat())?;
     let (mut tally, mut failures) = (Tally::default(), Vec::new());
     let same_opcode = cases.chunk_by(|a, b| a.opcode == b.opcode);
     let batches: Vec<&[Case]> = same_opcode.flat_map(|same| same.chunks(200)).collect();
@@ -123,7 +138,7 @@ fn check(cases: Vec<Case>, opt_level: &str, inputs: usize) -> Result<HashSet<Opc
         Ok(())
     })?;
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
-    println!("{opt_level}: {} cases ran, {} were only compiled", tally.ran, tally.compiled);
+    println!("{setting}: {} cases ran, {} were only compiled", tally.ran, tally.compiled);
     Ok(tally.opcodes)
 }
 
@@ -238,7 +253,11 @@ fn random_call(case: &Case, name: &str, random: &mut Rng) -> Option<(Call, Outco
         _ => random.usize(..16),
     };
     let expected = match model::evaluate(case, &args, &mut memory[skew..]) {
-        Ok(results) => {
+        Ok(mut results) => {
+            if case.detail == MAGNITUDE {
+                let magnitude = mask(case.results[0].lane_bits() - 1);
+                results[0].iter_mut().for_each(|lane| *lane &= magnitude);
+            }
             let results = results
                 .iter()
                 .zip(&case.results)

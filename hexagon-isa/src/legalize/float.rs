@@ -4,6 +4,7 @@
 //! for `f16`, and by the C runtime for `f128`.
 
 use super::flow::split_params_of;
+use super::nan::Nan;
 use super::rewriter::{Op, Rewriter, Values};
 use super::scan::is_legal_type;
 use super::words::{ones, sign_bit};
@@ -127,7 +128,7 @@ pub(super) fn call_runtime(
         call_conv: CallConv::SystemV,
     };
     let result = r.call_import(name, signature, ty, args);
-    canonicalize(r, result)
+    replace_nan(r, result)
 }
 
 pub(super) fn widen_half(r: &mut Rewriter, x: Value) -> Value {
@@ -141,12 +142,8 @@ pub(super) fn round_to_half(r: &mut Rewriter, x: Value) -> Value {
     let bits = r.call_routine(Routine::F64ToF16, I32, &[x]);
     let bits = r.ireduce(I16, bits);
     let result = r.reinterpret(F16, bits);
-    canonicalize(r, result)
-}
-
-/// Applies `enable_nan_canonicalization` to the result of a call.
-fn canonicalize(r: &mut Rewriter, x: Value) -> Value {
-    if r.canonical_nans { replace_nan(r, x) } else { x }
+    // The routine keeps the sign of a NaN, and nothing else.
+    if r.nan == Some(Nan::Positive) { replace_nan(r, result) } else { result }
 }
 
 /// `x`, or if that is a NaN the one that arithmetic yields.
@@ -157,7 +154,7 @@ pub(super) fn replace_nan(r: &mut Rewriter, x: Value) -> Value {
 
 /// The NaN that arithmetic yields.
 fn default_nan(r: &mut Rewriter, ty: Type) -> Value {
-    let bits = if r.canonical_nans { Format::of(ty).canonical_nan() } else { u128::MAX };
+    let bits = if r.nan.is_some() { Format::of(ty).canonical_nan() } else { u128::MAX };
     r.constant(ty, bits)
 }
 

@@ -27,18 +27,21 @@ mod words;
 
 use crate::{Backend, Error};
 use cranelift_codegen::ir::Function;
+use nan::Nan;
 use rewriter::Rewriter;
 
 /// Returns `func` rewritten, or `None` if it is legal as it stands. `func` must be valid CLIF.
 pub(crate) fn run(func: &Function, backend: &Backend) -> Result<Option<Function>, Error> {
-    let canonical_nans = backend.flags().enable_nan_canonicalization();
+    let nan = Nan::wanted_by(backend);
     let mut legal = None;
     if !scan::is_legal(func) {
         scan::refuse_unsupported(func)?;
-        legal = Some(Rewriter::rewrite(func, canonical_nans));
+        legal = Some(Rewriter::rewrite(func, nan));
     }
-    if canonical_nans && nan::has_arithmetic(legal.as_ref().unwrap_or(func)) {
-        nan::canonicalize(legal.get_or_insert_with(|| func.clone()));
+    if let Some(nan) = nan
+        && nan::has_arithmetic(legal.as_ref().unwrap_or(func))
+    {
+        nan::replace(legal.get_or_insert_with(|| func.clone()), nan);
     }
     Ok(legal)
 }

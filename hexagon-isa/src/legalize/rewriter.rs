@@ -1,5 +1,6 @@
 //! Copies a function instruction by instruction, expanding those that are not legal.
 
+use super::nan::Nan;
 use super::scan::{self, is_legal_type};
 use super::{atomics, bits, convert, float, flow, fold, identities, memory, vector, wide};
 use crate::Routine;
@@ -32,7 +33,7 @@ pub(super) struct Rewriter<'a> {
     /// and with them their stack maps and debug tags.
     pub func: Function,
     pub block: Block,
-    pub canonical_nans: bool,
+    pub nan: Option<Nan>,
     /// The table that `swizzle` indexes.
     pub swizzle_slot: Option<StackSlot>,
     /// For a value that is not in the layout, the values there that stand for it: its words, or
@@ -47,7 +48,7 @@ pub(super) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn rewrite(source: &'a Function, canonical_nans: bool) -> Function {
+    pub fn rewrite(source: &'a Function, nan: Option<Nan>) -> Function {
         let mut func = source.clone();
         flow::split_signatures(&mut func);
         // A depth-first walk meets every definition before its uses.
@@ -58,7 +59,7 @@ impl<'a> Rewriter<'a> {
             source,
             func,
             block,
-            canonical_nans,
+            nan,
             swizzle_slot: None,
             replacements: SecondaryMap::new(),
             pool: ListPool::new(),
