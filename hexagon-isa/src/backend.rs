@@ -1,7 +1,7 @@
 //! The entry point: build a backend, then compile functions with it.
 
-use crate::settings::Flags as IsaFlags;
-use crate::{CompiledFunction, Error, Observer, Routine, pipeline};
+use crate::settings::{Flags as IsaFlags, Switch};
+use crate::{CompiledFunction, Error, Observer, Routine, optimize, pipeline};
 use alloc::format;
 use alloc::string::ToString;
 use core::fmt;
@@ -122,7 +122,7 @@ impl Backend {
 
     /// Verifies `context.func` and runs Cranelift's optimiser on it, as compiling does first.
     pub fn optimize(&self, context: &mut Context) -> Result<(), Error> {
-        pipeline::optimize(self, context, &mut ())
+        optimize::run(self, context, &mut ())
     }
 
     /// Compiles `context.func`, and leaves it optimised. `context.compiled_code()` stays `None`.
@@ -154,11 +154,13 @@ impl Backend {
         let changes = [
             ("opt_level", "speed"),
             ("enable_nan_canonicalization", "false"),
+            ("enable_licm", "true"),
             ("preserve_frame_pointers", "false"),
             ("bb_padding_log2_minus_one", "0"),
         ];
-        Builder { triple: self.triple.clone(), isa_flags: self.isa_flags }
-            .finish(changed(self.flags(), &changes))
+        // The caller replaces a NaN, if it has to.
+        let isa_flags = self.isa_flags.with(Switch::HardwareNan);
+        Builder { triple: self.triple.clone(), isa_flags }.finish(changed(self.flags(), &changes))
     }
 }
 

@@ -4,9 +4,11 @@ mod branch_ranges;
 mod counted_loops;
 mod crowds;
 mod files;
+mod identities;
 mod immediates;
 mod runner;
 mod start_up;
+mod stores;
 
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Type;
