@@ -1,6 +1,6 @@
 //! The result of compiling a function. All code offsets are in bytes from the function's start.
 
-use crate::Reloc;
+use crate::target::Reloc;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::PrimaryMap;

@@ -6,6 +6,10 @@ use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir;
 use cranelift_codegen::verifier::VerifierErrors;
 
+/// The targets that the backend is tested for.
+pub(crate) const TARGETS: &[&str] =
+    &["hexagon", "hexagon-unknown-linux-musl", "hexagon-unknown-none-elf"];
+
 /// Why a backend could not be built or a function could not be compiled.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -44,7 +48,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::UnknownTarget(triple) => {
-                let known = crate::Builder::TARGETS.join(", ");
+                let known = TARGETS.join(", ");
                 write!(f, "unknown target `{triple}`; the targets are {known}")
             }
             Self::Verifier(errors) => write!(f, "invalid CLIF: {}", errors.to_string().trim_end()),

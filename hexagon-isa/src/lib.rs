@@ -54,47 +54,52 @@ extern crate alloc;
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
-mod abi;
-mod analysis;
-mod backend;
-mod check;
-mod compiled;
-mod emit;
+// The layers, from the bottom up. Each imports only from those before it: `tests/layers.rs`.
 mod error;
-mod frame;
-mod inst;
-pub mod jit;
-mod legalize;
-pub mod link;
-mod listing;
-mod lower;
-mod mir;
-#[cfg(feature = "module")]
-pub mod module;
-#[cfg(feature = "object")]
-pub mod object;
-mod observer;
-mod optimize;
-mod passes;
-mod pipeline;
-mod program;
-mod regalloc;
-mod reloc;
-mod routines;
-mod schedule;
-pub mod settings;
 
-pub use backend::{Backend, Builder, Scratch};
+mod target;
+
+mod compiled;
+
+mod mir;
+
+mod analysis;
+
+mod edit;
+
+mod check;
+
+mod select;
+
+mod schedule;
+
+mod opt;
+
+mod regalloc;
+
+mod pack;
+
+mod pipeline;
+
+mod backend;
+
+mod output;
+
+pub use backend::{Backend, Builder};
 pub use compiled::{
     CallSite, CompiledFunction, ContextLocation, FrameLayout, Handler, SourceRange, StackMapEntry,
     Trap, UnwindRow,
 };
 pub use error::Error;
-pub use listing::Listing;
-pub use observer::Observer;
-pub use program::{Data, Linkage, Program, Symbol};
-pub use reloc::{Reloc, RelocKind, RelocTarget};
-pub use routines::Routine;
+pub use mir::{Observer, Scratch};
+pub use output::listing::Listing;
+#[cfg(feature = "module")]
+pub use output::module;
+#[cfg(feature = "object")]
+pub use output::object;
+pub use output::program::{Data, Linkage, Program, Symbol};
+pub use output::{jit, link};
+pub use target::{Reloc, RelocKind, RelocTarget, Routine, settings};
 
 /// The manual's examples are tests too.
 #[cfg(doctest)]

@@ -75,6 +75,17 @@ fn register_set(names: Option<&str>) -> String {
     format!("RegSet::of(&[{registers}])")
 }
 
+/// The sets of functional units, from a list such as `mpy0+mpy1,shift+permute`.
+fn units(sets: Option<&str>) -> Result<String, String> {
+    const NAMES: [&str; 6] = ["mpy0", "mpy1", "shift", "permute", "load", "store"];
+    let bit = |name| NAMES.iter().position(|&known| known == name).map(|index| 1 << index);
+    let masks = sets.into_iter().flat_map(|sets| sets.split(',')).map(|set| {
+        set.split('+').map(bit).sum::<Option<u8>>().ok_or(format!("unknown unit in `{set}`"))
+    });
+    let masks = masks.collect::<Result<Vec<_>, _>>()?;
+    Ok(format!("&[{}]", list(masks, |mask| format!("Units({mask})"))))
+}
+
 struct Table<'a> {
     rows: &'a [Row],
     names: BTreeSet<&'a str>,
@@ -172,7 +183,8 @@ impl Table<'_> {
             ("defs", row.defs.len().to_string()),
             ("imms", format!("&[{imms}]")),
             ("kind", format!("Kind::{}", camel_case(row.kind()))),
-            ("slots", slots.to_string()),
+            ("slots", format!("Slots({slots})")),
+            ("units", units(row.get("units"))?),
             ("since", row.get("since").unwrap_or("66").into()),
             ("bytes", row.get("bytes").unwrap_or("0").into()),
             ("reads", register_set(row.get("reads"))),
@@ -192,5 +204,23 @@ impl Table<'_> {
         let fields = list(fields, |(name, value)| format!("{name}: {value}"));
         let flags = list(FLAGS, |flag| format!("{flag}: {}", row.has(flag)));
         Ok(format!("Row {{ {fields}, {flags} }}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::table::{Token, register};
+
+    #[test]
+    fn the_syntax_has_room_for_hvx() {
+        let class = |text| match register(text) {
+            Some((Token::Register(found), ".h")) => (found.class, found.new_value),
+            _ => panic!("`{text}` is no register"),
+        };
+        let expected =
+            [("Vector", false), ("VectorPair", false), ("VectorPred", false), ("Vector", true)];
+        assert_eq!(["Vu.h", "Vdd.h", "Qt.h", "Os.h"].map(class), expected);
+        assert_eq!(super::units(Some("mpy0+mpy1,shift")).unwrap(), "&[Units(3), Units(4)]");
+        assert!(super::units(Some("adder")).is_err());
     }
 }

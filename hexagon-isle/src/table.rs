@@ -18,8 +18,8 @@ pub const FLAGS: &[&str] = &[
     "commutes",
 ];
 const KEYS: &[&str] = &[
-    "slots", "since", "bytes", "reads", "writes", "opposite", "fuses", "fixed", "means", "joins",
-    "agrees",
+    "slots", "units", "since", "bytes", "reads", "writes", "opposite", "fuses", "fixed", "means",
+    "joins", "agrees",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -201,9 +201,16 @@ pub fn register(text: &str) -> Option<(Token, &str)> {
         'R' if text[2..].starts_with(letter) => ("Pair", 3),
         'R' | 'N' => ("Word", 2),
         'P' => ("Pred", 2),
+        'V' if text[2..].starts_with(letter) => ("VectorPair", 3),
+        'V' | 'O' => ("Vector", 2),
+        'Q' => ("VectorPred", 2),
+        'L' => ("Loop", 2),
         _ => return None,
     };
-    Some((Token::Register(Register { letter, class, new_value: file == 'N' }), &text[length..]))
+    Some((
+        Token::Register(Register { letter, class, new_value: matches!(file, 'N' | 'O') }),
+        &text[length..],
+    ))
 }
 
 pub fn immediate(text: &str) -> Option<(Token, &str)> {

@@ -1,4 +1,4 @@
-//! Predecessors and reverse post-order.
+//! The edges into each block, and its place in the function's order.
 
 use crate::mir::{Block, Function};
 use alloc::vec;
@@ -22,33 +22,7 @@ pub(crate) struct Cfg {
 }
 
 impl Cfg {
-    /// Also sorts `func.order` into reverse post-order, without the unreachable blocks.
-    pub fn new(func: &mut Function) -> Cfg {
-        let mut seen = vec![false; func.blocks.len()];
-        let mut stack = Vec::with_capacity(func.order.len());
-        stack.push((func.entry(), 0));
-        seen[func.entry().index()] = true;
-        func.order.clear();
-        while let Some((block, done)) = stack.last_mut() {
-            // The last edge is followed first, so that the first comes first in the order.
-            let edges = &func.blocks[*block].edges;
-            if *done == edges.len() {
-                func.order.push(*block);
-                stack.pop();
-                continue;
-            }
-            *done += 1;
-            let next = edges[edges.len() - *done].target;
-            if !core::mem::replace(&mut seen[next.index()], true) {
-                stack.push((next, 0));
-            }
-        }
-        func.order.reverse();
-        Cfg::in_order(func)
-    }
-
-    /// Leaves `func.order` as it is.
-    pub fn in_order(func: &Function) -> Cfg {
+    pub fn new(func: &Function) -> Cfg {
         let mut position = vec![UNREACHED; func.blocks.len()];
         let mut starts = vec![0u32; func.blocks.len() + 2];
         for (index, &block) in func.order.iter().enumerate() {

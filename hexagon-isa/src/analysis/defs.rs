@@ -1,7 +1,7 @@
 //! Where each virtual register is defined, and how often it is used.
 
-use crate::inst::{Op, Reg};
 use crate::mir::{Block, Function, Inst};
+use crate::target::{Op, Reg};
 use alloc::vec;
 use alloc::vec::Vec;
 

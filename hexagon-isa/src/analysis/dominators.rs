@@ -4,7 +4,7 @@ use super::Cfg;
 use crate::mir::{Block, Function};
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 
 pub(crate) struct Dominators {
     parent: Vec<Block>,
@@ -89,6 +89,21 @@ impl Dominators {
         self.parent[block.index()]
     }
 
+    /// For each block, the joins that it leads to without strictly dominating them.
+    pub fn frontiers(&self, func: &Function, cfg: &Cfg) -> SecondaryMap<Block, Vec<Block>> {
+        let mut frontiers = SecondaryMap::<Block, Vec<Block>>::new();
+        for &join in func.order.iter().filter(|&&block| cfg.preds(block).len() > 1) {
+            for pred in cfg.preds(join) {
+                let mut block = pred.block;
+                while block != self.parent(join) && frontiers[block].last() != Some(&join) {
+                    frontiers[block].push(join);
+                    block = self.parent(block);
+                }
+            }
+        }
+        frontiers
+    }
+
     /// Every block dominates itself.
     pub fn dominates(&self, above: Block, below: Block) -> bool {
         let (start, end) = self.subtree[above.index()];
@@ -127,7 +142,8 @@ mod tests {
                 let targets = (0..random.usize(1..4)).map(|_| blocks[random.usize(near.clone())]);
                 func.blocks[block].edges = targets.map(Edge::to).collect();
             }
-            let cfg = Cfg::new(&mut func);
+            func.sort_blocks();
+            let cfg = Cfg::new(&func);
             let dominators = Dominators::new(&func, &cfg);
             for &above in &func.order {
                 for &below in &func.order {

@@ -1,8 +1,8 @@
 //! A guess at how often each block runs and each edge is taken.
 
 use super::{Cfg, Loops};
-use crate::inst::{Kind, Op};
 use crate::mir::{Block, Exit, Function};
+use crate::target::{Kind, Op};
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;

@@ -3,9 +3,9 @@
 //! Instructions are evaluated through their table row's meaning. Loops start from the hopeful
 //! guess that a back edge brings nothing new, and are iterated a bounded number of times.
 
-use super::Cfg;
-use crate::inst::{Class, Domain, Op, Operator, Reg};
+use super::{Atom, Cfg};
 use crate::mir::{Block, Function, Inst, Link};
+use crate::target::{Class, Domain, Op, Operator, Reg};
 use alloc::vec;
 use alloc::vec::Vec;
 
@@ -204,6 +204,11 @@ impl KnownBits {
         let Some(meaning) = meaning else { return Bits::UNKNOWN };
         let bits = meaning.evaluate(&inst.imms, &mut |index| self.of(inst.uses()[index]));
         if inst.otherwise.is_some() { bits.either(self.of(inst.otherwise)) } else { bits }
+    }
+
+    /// How many low bits of a term of a sum are known to be zero.
+    pub fn trailing_zeros(&self, &(atom, times): &(Atom, i32)) -> u32 {
+        atom.reg().map_or(0, |reg| self.of(reg).trailing_zeros()) + times.trailing_zeros()
     }
 
     pub fn of(&self, reg: Reg) -> Bits {

@@ -1,18 +1,34 @@
-//! Values as sums of registers times constants, in wrapping 32-bit arithmetic.
+//! Values as sums of registers and addresses times constants, in wrapping 32-bit arithmetic.
 
-use crate::inst::{AddressMode, Domain, Op, Operator, Reg};
-use crate::mir::{Function, Inst, Link};
-use alloc::vec::Vec;
+use crate::mir::{Inst, Link, Symbol};
+use crate::target::{AddressMode, Domain, Operator, Reg};
 use smallvec::{SmallVec, smallvec};
 
 /// A longer sum counts as unknown.
 const MAX_TERMS: usize = 6;
 
-pub(crate) type Terms = SmallVec<[(Reg, i32); 4]>;
+/// A value that a sum takes as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Atom {
+    Reg(Reg),
+    /// The fixed address of a symbol.
+    Symbol(Symbol),
+}
+
+impl Atom {
+    pub fn reg(self) -> Option<Reg> {
+        match self {
+            Atom::Reg(reg) => Some(reg),
+            Atom::Symbol(_) => None,
+        }
+    }
+}
+
+pub(crate) type Terms = SmallVec<[(Atom, i32); 3]>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Linear {
-    /// Sorted by register, with no zero factor.
+    /// Sorted by atom, with no zero factor.
     pub terms: Terms,
     pub constant: i32,
 }
@@ -23,7 +39,24 @@ impl Linear {
     }
 
     pub fn reg(reg: Reg) -> Linear {
-        Linear { terms: smallvec![(reg, 1)], constant: 0 }
+        Linear::atom(Atom::Reg(reg))
+    }
+
+    pub fn atom(atom: Atom) -> Linear {
+        Linear { terms: smallvec![(atom, 1)], constant: 0 }
+    }
+
+    /// The register that it is, if it is just that.
+    pub fn as_reg(&self) -> Option<Reg> {
+        match self.terms[..] {
+            [(Atom::Reg(reg), 1)] if self.constant == 0 => Some(reg),
+            _ => None,
+        }
+    }
+
+    /// The registers among its terms.
+    pub fn regs(&self) -> impl Iterator<Item = Reg> + '_ {
+        self.terms.iter().filter_map(|term| term.0.reg())
     }
 
     pub fn as_number(&self) -> Option<i32> {
@@ -33,11 +66,11 @@ impl Linear {
     /// `self + other * factor`.
     pub fn plus(mut self, other: &Linear, factor: i32) -> Linear {
         self.constant = self.constant.wrapping_add(other.constant.wrapping_mul(factor));
-        for &(reg, times) in &other.terms {
+        for &(atom, times) in &other.terms {
             let times = times.wrapping_mul(factor);
-            match self.terms.binary_search_by_key(&reg, |term| term.0) {
+            match self.terms.binary_search_by_key(&atom, |term| term.0) {
                 Ok(index) => self.terms[index].1 = self.terms[index].1.wrapping_add(times),
-                Err(index) => self.terms.insert(index, (reg, times)),
+                Err(index) => self.terms.insert(index, (atom, times)),
             }
         }
         self.terms.retain(|term| term.1 != 0);
@@ -77,51 +110,10 @@ impl Linear {
     /// Replaces each register by what `operand` says of it.
     pub fn substitute(&self, mut operand: impl FnMut(Reg) -> Option<Linear>) -> Option<Linear> {
         let start = Linear::number(self.constant);
-        self.terms
-            .iter()
-            .try_fold(start, |sum, &(reg, times)| Some(sum.plus(&operand(reg)?, times)))
-    }
-
-    /// Appends instructions that compute the value to `out`, and returns their result.
-    pub fn build(&self, func: &mut Function, out: &mut Vec<Inst>) -> Reg {
-        let mut emit = |op: Op, uses: &[Reg], imms: &[i32]| func.emit(out, op, uses, imms);
-        let mut terms = self.terms.clone();
-        terms.sort_by_key(|&(_, times)| (times != 1, times < 0));
-        let mut constant = self.constant;
-        let mut sum = None;
-        for (reg, times) in terms {
-            sum = Some(match (sum, times) {
-                (None, 1) => reg,
-                (None, -1) => emit(Op::SubFromImm, &[reg], &[core::mem::take(&mut constant)]),
-                (None, _) => scaled(&mut emit, reg, times),
-                (Some(sum), 1) => emit(Op::Add, &[sum, reg], &[]),
-                (Some(sum), -1) => emit(Op::Sub, &[sum, reg], &[]),
-                (Some(sum), _) => {
-                    let (op, size) =
-                        if times < 0 { (Op::Sub, times.wrapping_neg()) } else { (Op::Add, times) };
-                    let product = scaled(&mut emit, reg, size);
-                    emit(op, &[sum, product], &[])
-                }
-            });
-        }
-        match sum {
-            Some(sum) if constant == 0 => sum,
-            Some(sum) => emit(Op::AddImm, &[sum], &[constant]),
-            None => emit(Op::Set, &[], &[constant]),
-        }
-    }
-
-    /// The same, but never SP itself, which cannot be the argument of an edge.
-    pub fn build_virtual(&self, func: &mut Function, out: &mut Vec<Inst>) -> Reg {
-        let value = self.build(func, out);
-        if value.is_virtual() { value } else { func.emit(out, Op::AddImm, &[value], &[0]) }
-    }
-}
-
-fn scaled(emit: &mut impl FnMut(Op, &[Reg], &[i32]) -> Reg, reg: Reg, times: i32) -> Reg {
-    match (times as u32).is_power_of_two() {
-        true => emit(Op::AslImm, &[reg], &[times.trailing_zeros() as i32]),
-        false => emit(Op::MpyiImm, &[reg], &[times]),
+        self.terms.iter().try_fold(start, |sum, &(atom, times)| {
+            let value = atom.reg().map_or(Some(Linear::atom(atom)), &mut operand)?;
+            Some(sum.plus(&value, times))
+        })
     }
 }
 

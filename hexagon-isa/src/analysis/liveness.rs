@@ -1,8 +1,8 @@
 //! Which registers hold values that are still needed.
 
 use super::{Cfg, Defs};
-use crate::inst::{Class, Reg, RegSet};
 use crate::mir::{Block, Function, Inst};
+use crate::target::{Class, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;
@@ -107,7 +107,7 @@ impl PhysicalLiveness {
             }
             this.live_in[block.index()] |= live;
         }
-        let cfg = Cfg::in_order(func);
+        let cfg = Cfg::new(func);
         let mut work = func.order.clone();
         while let Some(block) = work.pop() {
             for pred in cfg.preds(block) {

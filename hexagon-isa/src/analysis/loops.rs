@@ -3,6 +3,7 @@
 use super::cfg::Pred;
 use super::{Cfg, Dominators};
 use crate::mir::{Block, Exit, Function};
+use crate::target::Kind;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;
@@ -42,6 +43,8 @@ pub(crate) struct Loops {
     innermost: Vec<Option<u32>>,
     /// Each loop and those inside it, as a range of pre-order numbers.
     nest: Vec<(u32, u32)>,
+    /// The loop that has each number.
+    preorder: Vec<usize>,
 }
 
 impl Loops {
@@ -110,8 +113,8 @@ impl Loops {
         loops
     }
 
-    /// Sorts the blocks and finds the loops, quickly if there are none.
-    pub fn find(func: &mut Function) -> (Cfg, Loops) {
+    /// Quick if there are none.
+    pub fn find(func: &Function) -> (Cfg, Loops) {
         let cfg = Cfg::new(func);
         if !func.order.iter().any(|&block| cfg.has_backward_edge(block)) {
             return (cfg, Loops::default());
@@ -127,13 +130,14 @@ impl Loops {
             size[self.all[index].parent.unwrap_or(count)] += size[index];
         }
         let mut next = vec![0u32; count + 1];
-        self.nest = vec![(0, 0); count];
+        (self.nest, self.preorder) = (vec![(0, 0); count], vec![0; count]);
         for index in (0..count).rev() {
             let parent = self.all[index].parent;
             let start = next[parent.unwrap_or(count)];
             next[parent.unwrap_or(count)] += size[index];
             next[index] = start + 1;
             self.nest[index] = (start, start + size[index]);
+            self.preorder[start as usize] = index;
             self.all[index].depth = parent.map_or(1, |parent| self.all[parent].depth + 1);
         }
     }
@@ -170,6 +174,25 @@ impl Loops {
             }
         }
         order
+    }
+
+    /// The blocks of a loop and of those inside it, in reverse post-order.
+    pub fn all_blocks(&self, cfg: &Cfg, index: usize) -> Vec<Block> {
+        let mut blocks = self.all[index].blocks.clone();
+        if self.all[index].height > 0 {
+            let (start, end) = self.nest[index];
+            let inner = self.preorder[start as usize + 1..end as usize].iter();
+            blocks.extend(inner.flat_map(|&inner| &self.all[inner].blocks));
+            blocks.sort_unstable_by_key(|&block| cfg.position(block));
+        }
+        blocks
+    }
+
+    /// For each loop, whether it makes a call.
+    pub fn with_calls(&self, func: &Function) -> Vec<bool> {
+        self.any_block(|block| {
+            func.blocks[block].insts.iter().any(|inst| inst.kind() == Kind::Call)
+        })
     }
 
     /// For each loop, whether `test` holds for a block in it or in a loop inside it.

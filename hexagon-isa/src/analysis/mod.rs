@@ -1,19 +1,26 @@
-//! Facts about the machine IR. Each is computed afresh by the pass that needs it.
+//! Facts about the machine IR. Each is computed afresh by the pass that needs it, and none changes
+//! the function.
 
 mod cfg;
+mod counted;
 mod defs;
+pub(crate) mod dependence;
 mod dominators;
 mod frequency;
+mod induction;
 mod known_bits;
 mod linear;
 mod liveness;
 mod loops;
+pub(crate) mod trip_count;
 
 pub(crate) use cfg::{Cfg, Pred};
+pub(crate) use counted::CountedLoop;
 pub(crate) use defs::{Defs, Uses};
 pub(crate) use dominators::Dominators;
 pub(crate) use frequency::Frequencies;
+pub(crate) use induction::{Affine, Induction};
 pub(crate) use known_bits::{Bits, KnownBits};
-pub(crate) use linear::Linear;
+pub(crate) use linear::{Atom, Linear};
 pub(crate) use liveness::{Liveness, PhysicalLiveness};
 pub(crate) use loops::{Loop, Loops};

@@ -10,6 +10,7 @@ mod walk;
 pub(crate) use allocation::allocation;
 pub(crate) use packets::packets;
 pub(crate) use ssa::ssa;
+pub(crate) use walk::order;
 
 use alloc::string::String;
 use walk::{Place, reachable};

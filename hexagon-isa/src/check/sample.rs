@@ -1,7 +1,7 @@
 //! A small function in SSA form, for the tests to spoil.
 
-use crate::inst::{Class, Op, Reg, RegSet};
 use crate::mir::{Block, Call, Edge, Fixed, Function, Inst, Link};
+use crate::target::{Class, Op, Reg, RegSet};
 use smallvec::smallvec;
 
 /// ```text

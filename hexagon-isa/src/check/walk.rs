@@ -1,5 +1,6 @@
 //! How the checkers of the machine IR go through a function, and say where a fault is.
 
+use super::{Verdict, require};
 use crate::mir::{Block, Function};
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -36,6 +37,24 @@ impl Place {
             Place::Exit(block) => format!("at the end of {block}: {why}"),
         }
     }
+}
+
+/// Checks that `order` has just the reachable blocks, each after one that leads to it.
+pub(crate) fn order(func: &Function) -> Verdict {
+    let mut position = SecondaryMap::new();
+    func.order.iter().enumerate().for_each(|(n, &block)| position[block] = Some(n));
+    let blocks = reachable(func);
+    require!(blocks.len() == func.order.len(), "the order has blocks that are never reached");
+    let mut is_entered = SecondaryMap::new();
+    is_entered[func.entry()] = true;
+    for &block in &func.order {
+        require!(is_entered[block], "{block} comes before all that lead to it");
+        for next in func.blocks[block].successors() {
+            require!(position[next].is_some(), "{next} is reached, but not listed");
+            is_entered[next] = true;
+        }
+    }
+    Ok(())
 }
 
 /// The blocks that the entry reaches, in reverse post-order.

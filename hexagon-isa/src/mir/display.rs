@@ -1,8 +1,7 @@
 //! Prints the machine IR, with instructions in Hexagon's syntax.
 
 use super::{Edge, Exit, Fixed, Function, HardwareLoop, Inst, Link, Reference};
-use crate::RelocTarget;
-use crate::inst::{Reg, Word};
+use crate::target::{Reg, RelocTarget, Word};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -90,6 +89,7 @@ impl fmt::Display for Function {
                 Exit::None => {}
                 Exit::Jump => writeln!(f, "  jump {edges}")?,
                 Exit::Branch(pred) => writeln!(f, "  branch {pred}, {edges}")?,
+                Exit::Repeat(count) => writeln!(f, "  repeat {count}, {edges}")?,
                 Exit::EndLoop(HardwareLoop { id, level }) => {
                     writeln!(f, "  endloop{level} start{id}, {edges}")?
                 }

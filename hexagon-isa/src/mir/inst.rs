@@ -1,7 +1,7 @@
 //! An instruction of the machine IR.
 
 use super::{Block, CallId, HardwareLoop, Symbol, Table};
-use crate::inst::{AddressMode, Class, Expr, Kind, MAX_REGS, Op, Reg, Row};
+use crate::target::{Class, Demand, Expr, Kind, MAX_REGS, Op, Reg, Row};
 use core::num::NonZeroU16;
 use cranelift_codegen::ir::{SourceLoc, TrapCode};
 
@@ -22,18 +22,18 @@ impl Guard {
     }
 }
 
-/// One of the two values that a mux chooses from.
+/// An input that may be in a register or an immediate.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Arm {
+pub(crate) enum Operand {
     Reg(Reg),
     Number(i32),
 }
 
-impl Arm {
+impl Operand {
     pub fn transfer(self, result: Reg) -> Inst {
         match self {
-            Arm::Reg(reg) => Inst::copy(result, reg),
-            Arm::Number(number) => Inst::new(Op::Set, &[result], &[number]),
+            Operand::Reg(reg) => Inst::copy(result, reg),
+            Operand::Number(number) => Inst::new(Op::Set, &[result], &[number]),
         }
     }
 }
@@ -83,6 +83,8 @@ pub(crate) enum Area {
     Region(u16),
     /// A stack slot whose address no other access can have.
     Slot(u16),
+    /// The values that `park` keeps in the frame.
+    Parked,
     Spill,
     /// The frame record and the callee-saved registers.
     Saved,
@@ -101,7 +103,7 @@ impl Area {
 
     /// Whether it dies with the frame, so that nobody can look at it after a trap.
     pub fn is_private(self) -> bool {
-        matches!(self, Area::Slot(_) | Area::Spill | Area::Saved)
+        matches!(self, Area::Slot(_) | Area::Parked | Area::Spill | Area::Saved)
     }
 }
 
@@ -179,6 +181,12 @@ impl Inst {
             Class::Pred => Inst::new(Op::POr, &[to, from, from], &[]),
             _ => Inst::new(Op::Copy, &[to, from], &[]),
         }
+    }
+
+    /// A call or jump to a symbol. With no distance known, its immediate says only whether it is
+    /// beyond the short form's reach.
+    pub fn branch_to(op: Op, reference: Reference) -> Inst {
+        Inst::new(op, &[], &[if reference.is_far() { i32::MIN } else { 0 }])
     }
 
     pub fn trap(code: TrapCode, guard: Option<Guard>) -> Inst {
@@ -275,13 +283,19 @@ impl Inst {
     /// What it computes, if the table says and neither a guard nor a link is in the way.
     #[inline]
     pub fn meaning(&self) -> Option<&'static Expr> {
-        self.row().means.filter(|_| self.guard.is_none() && self.link == Link::None)
+        self.row().means.filter(|_| self.is_plain())
     }
 
     /// Whether it is `op`, with no guard and no link.
     #[inline]
     pub fn is(&self, op: Op) -> bool {
-        self.op == op && self.guard.is_none() && self.link == Link::None
+        self.op == op && self.is_plain()
+    }
+
+    /// Whether it has no guard and no link, so that its row and operands say all.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.guard.is_none() && self.link == Link::None
     }
 
     /// The register that it copies, if that is all it does.
@@ -294,12 +308,12 @@ impl Inst {
     }
 
     /// For a mux of words: its predicate, and its values when that is true and when it is false.
-    pub fn mux(&self) -> Option<(Reg, [Arm; 2])> {
-        let [j, k] = self.imms.map(Arm::Number);
+    pub fn mux(&self) -> Option<(Reg, [Operand; 2])> {
+        let [j, k] = self.imms.map(Operand::Number);
         match (self.op, self.uses()) {
-            (Op::Mux, &[pred, a, b]) => Some((pred, [Arm::Reg(a), Arm::Reg(b)])),
-            (Op::MuxRegImm, &[pred, a]) => Some((pred, [Arm::Reg(a), j])),
-            (Op::MuxImmReg, &[pred, b]) => Some((pred, [j, Arm::Reg(b)])),
+            (Op::Mux, &[pred, a, b]) => Some((pred, [Operand::Reg(a), Operand::Reg(b)])),
+            (Op::MuxRegImm, &[pred, a]) => Some((pred, [Operand::Reg(a), j])),
+            (Op::MuxImmReg, &[pred, b]) => Some((pred, [j, Operand::Reg(b)])),
             (Op::MuxImms, &[pred]) => Some((pred, [j, k])),
             _ => None,
         }
@@ -320,11 +334,19 @@ impl Inst {
             && !self.uses().contains(&Reg::FP)
     }
 
+    /// Whether it can be made anywhere in one instruction, from no virtual register.
+    pub fn is_constant(&self) -> bool {
+        self.is_movable()
+            && self.kind().is_pure()
+            && !self.uses().iter().any(|reg| reg.is_virtual())
+    }
+
     /// In SSA form: whether it must stay even if its results are unused.
     #[inline]
     pub fn has_effects(&self) -> bool {
         match self.kind() {
             Kind::Load => self.access.trap.is_some() || self.access.atomic,
+            Kind::Loop => !self.row().writes.is_empty(),
             kind => !kind.is_pure() || !self.row().writes.is_empty(),
         }
     }
@@ -365,37 +387,10 @@ impl Inst {
     pub fn words(&self) -> usize {
         1 + usize::from(self.needs_extender())
     }
+}
 
-    /// The register and offset of an access at a register plus a number.
-    pub fn base_and_offset(&self) -> Option<(Reg, i32)> {
-        match self.op.mode() {
-            _ if self.link != Link::None => None,
-            Some(AddressMode::Offset | AddressMode::StoreImm) => {
-                Some((self.uses()[0], self.imms[0]))
-            }
-            Some(AddressMode::Step) => Some((self.uses()[0], 0)),
-            None if self.kind() == Kind::Memop => Some((self.uses()[0], self.imms[0])),
-            _ => None,
-        }
-    }
-
-    /// The register that a store writes to memory.
-    pub fn stored(&self) -> Option<Reg> {
-        self.row().stored_operand().map(|index| self.regs[index])
-    }
-
-    /// The same access at `base + offset`, if it can be encoded. Not for post-increments.
-    pub fn rebased(&self, base: Reg, offset: i32) -> Option<Inst> {
-        let mut inst = self.linked(Link::None);
-        if matches!(self.op.mode(), Some(AddressMode::StoreImm) | None) {
-            (inst.uses_mut()[0], inst.imms[0]) = (base, offset);
-        } else {
-            let op = self.op.with_mode(AddressMode::Offset)?;
-            inst = match self.stored() {
-                Some(value) => inst.replaced(op, &[base, value], &[offset]),
-                None => inst.replaced(op, &[self.def(), base], &[offset]),
-            };
-        }
-        inst.encoded_op().row().accepts(&inst.imms).then_some(inst)
-    }
+pub(crate) fn demand_of<'a>(insts: impl IntoIterator<Item = &'a Inst>) -> Demand {
+    let mut demand = Demand::default();
+    insts.into_iter().for_each(|inst| demand.add(inst.row(), inst.words()));
+    demand
 }

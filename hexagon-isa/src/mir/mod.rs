@@ -1,19 +1,31 @@
 //! The machine IR: blocks of Hexagon instructions.
 //!
-//! It is in SSA form, with block parameters, from lowering to register allocation. The only physical
-//! registers there are SP and FP, as inputs: until the frame is built they never change.
-//! After allocation the same types hold physical registers only, and blocks have no parameters.
+//! It is in SSA form, with block parameters, from lowering to register allocation. After that the
+//! same types hold physical registers. [`Phase`] says what may be assumed at each step.
 
+mod address;
 mod display;
+mod env;
+mod frame;
 mod inst;
+mod observer;
+mod packets;
+mod phase;
 
-pub(crate) use inst::{Access, Area, Arm, Group, Guard, Inst, Link, Reference};
+pub(crate) use env::Env;
+pub use env::Scratch;
+pub(crate) use frame::{Frame, LimitStep, RECORD_BYTES};
+pub(crate) use inst::{Access, Area, Group, Guard, Inst, Link, Operand, Reference, demand_of};
+pub use observer::Observer;
+pub(crate) use packets::{Packet, Placed, Trace};
+pub(crate) use phase::Phase;
 
-use crate::inst::{Class, Op, Reg, RegSet};
-use crate::{RelocTarget, StackMapEntry};
+use crate::compiled::StackMapEntry;
+use crate::target::{Class, Op, Reg, RegSet, RelocTarget};
+use alloc::vec;
 use alloc::vec::Vec;
 use core::num::NonZeroU16;
-use cranelift_codegen::entity::{PrimaryMap, entity_impl};
+use cranelift_codegen::entity::{EntityRef, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{ExceptionTag, SourceLoc};
 use smallvec::{SmallVec, smallvec};
 
@@ -25,7 +37,7 @@ entity_impl!(Block, "block");
 pub(crate) struct CallId(u32);
 entity_impl!(CallId, "call");
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Symbol(u32);
 entity_impl!(Symbol, "symbol");
 
@@ -70,7 +82,10 @@ pub(crate) enum Exit {
     Jump,
     /// Takes edge 0 if the predicate is true, and else edge 1.
     Branch(Reg),
-    /// Ends a hardware loop. Edge 0 goes round again, and edge 1 leaves.
+    /// Ends a counted loop. Takes edge 0 until it has run as often as the register's `count` says,
+    /// and then edge 1.
+    Repeat(Reg),
+    /// The same for a hardware loop. Edge 0 goes round again, and edge 1 leaves.
     EndLoop(HardwareLoop),
     /// Jumps to the address in the register, which came from the table.
     Switch(Reg, Table),
@@ -112,7 +127,7 @@ impl BlockData {
     /// The register that the exit itself reads.
     pub fn exit_operand(&self) -> Option<Reg> {
         match self.exit {
-            Exit::Branch(reg) | Exit::Switch(reg, _) => Some(reg),
+            Exit::Branch(reg) | Exit::Repeat(reg) | Exit::Switch(reg, _) => Some(reg),
             _ => None,
         }
     }
@@ -132,7 +147,7 @@ impl BlockData {
     }
 
     pub fn map_exit_uses(&mut self, mut map: impl FnMut(Reg) -> Reg) {
-        if let Exit::Branch(reg) | Exit::Switch(reg, _) = &mut self.exit {
+        if let Exit::Branch(reg) | Exit::Repeat(reg) | Exit::Switch(reg, _) = &mut self.exit {
             *reg = map(*reg);
         }
         for edge in &mut self.edges {
@@ -174,9 +189,9 @@ pub(crate) struct Call {
 
 #[derive(Clone, Default)]
 pub(crate) struct Function {
+    pub phase: Phase,
     pub blocks: PrimaryMap<Block, BlockData>,
-    /// The blocks in use, the entry first. `Cfg::new` makes this a reverse post-order, and the
-    /// layout pass the order of the code.
+    /// The blocks in use, the entry first.
     pub order: Vec<Block>,
     pub calls: PrimaryMap<CallId, Call>,
     pub symbols: PrimaryMap<Symbol, RelocTarget>,
@@ -184,8 +199,9 @@ pub(crate) struct Function {
     pub tables: PrimaryMap<Table, Vec<u32>>,
     /// The constant pool, which starts the function's read-only data.
     pub constants: Vec<u8>,
-    /// How many hardware loops have been made.
-    pub hardware_loops: u32,
+    pub frame: Frame,
+    /// The packets, once they are made.
+    pub traces: Vec<Trace>,
     groups: u16,
     /// For each virtual unit, the register that it is or is half of.
     owners: Vec<Reg>,
@@ -222,6 +238,44 @@ impl Function {
         let block = self.blocks.push(BlockData { cold, ..BlockData::default() });
         self.order.push(block);
         block
+    }
+
+    /// Puts `order` back into reverse post-order, without the unreachable blocks. A pass that
+    /// changes edges ends with this.
+    pub fn sort_blocks(&mut self) {
+        let mut seen = vec![false; self.blocks.len()];
+        let mut stack = Vec::with_capacity(self.order.len());
+        stack.push((self.entry(), 0));
+        seen[self.entry().index()] = true;
+        self.order.clear();
+        while let Some((block, done)) = stack.last_mut() {
+            // The last edge is followed first, so that the first comes first in the order.
+            let edges = &self.blocks[*block].edges;
+            if *done == edges.len() {
+                self.order.push(*block);
+                stack.pop();
+                continue;
+            }
+            *done += 1;
+            let next = edges[edges.len() - *done].target;
+            if !core::mem::replace(&mut seen[next.index()], true) {
+                stack.push((next, 0));
+            }
+        }
+        self.order.reverse();
+    }
+
+    /// Whether an edge goes back in `order`.
+    pub fn has_cycles(&self) -> bool {
+        let mut seen = vec![false; self.blocks.len()];
+        self.order.iter().any(|&block| {
+            seen[block.index()] = true;
+            self.blocks[block].successors().any(|next| seen[next.index()])
+        })
+    }
+
+    pub fn has_counted_loops(&self) -> bool {
+        self.order.iter().any(|&block| matches!(self.blocks[block].exit, Exit::Repeat(_)))
     }
 
     /// An instruction that computes into new registers.
@@ -297,6 +351,12 @@ impl Function {
         if let Link::Call(call) = inst.link {
             self.calls[call].args.iter_mut().for_each(|arg| arg.value = map(arg.value));
         }
+    }
+
+    /// Visits every register that `block` reads.
+    pub fn each_block_use(&self, block: Block, mut visit: impl FnMut(Reg)) {
+        self.blocks[block].insts.iter().for_each(|inst| self.each_use(inst, &mut visit));
+        self.blocks[block].exit_uses().for_each(visit);
     }
 
     /// Replaces every register that `block` reads.

@@ -9,8 +9,8 @@
 
 use super::webs::Webs;
 use crate::analysis::Uses;
-use crate::inst::{Class, Op, Reg};
 use crate::mir::{BlockData, Exit, Function, Inst, Link};
+use crate::target::{Class, Op, Reg};
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
 

@@ -5,57 +5,60 @@
 //! pick costs moves and never correctness, and each half is free to move or spill on its own.
 //! Predicates are a class of their own, and reach their spill slots through r28.
 
+pub(crate) mod frame;
 mod isolate;
 mod pairs;
+pub(crate) mod park;
 mod view;
 mod webs;
 
 use crate::analysis::{Cfg, Liveness, Loops};
-use crate::frame::Frame;
-use crate::inst::{Class, Op, Reg};
-use crate::mir::{Access, Area, Exit, Function, Inst, Link};
-use crate::pipeline::Env;
-use crate::settings::Switch;
-use crate::{Error, check};
+use crate::check;
+use crate::error::Error;
+use crate::mir::{Access, Area, Env, Exit, Function, Inst, Link};
+use crate::target::settings::Switch;
+use crate::target::{Class, Op, Reg};
 use alloc::string::ToString;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use cranelift_codegen::entity::EntityRef;
 use regalloc2::{Algorithm, Allocation, Edit, InstOrEdit, Output, RegallocOptions};
-use view::View;
+use view::{SLOT_BYTES, View};
 use webs::Webs;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     split_critical_edges(func);
-    if env.optimizing() {
+    if env.target.optimizing() {
         isolate::unshare_constants(func);
     }
+    func.sort_blocks();
     let (_, loops) = Loops::find(func);
     // regalloc2 reads loop depth from the order of the blocks.
     func.order = loops.nested_order(func);
-    let cfg = Cfg::in_order(func);
+    let cfg = Cfg::new(func);
     let has_pairs = func.insts().any(|inst| inst.regs.iter().any(|reg| reg.is_pair()));
     let mut places = pairs::Places::default();
-    if has_pairs || env.optimizing() {
+    if has_pairs || env.target.optimizing() {
         let liveness = Liveness::new(func, &cfg);
         let mut webs = Webs::new(func, &liveness);
-        if env.optimizing() {
+        if env.target.optimizing() {
             isolate::run(func, &mut webs);
         }
         if has_pairs {
-            places = pairs::place(func, &loops, &liveness, &mut webs, env.frame.allocatable);
+            places = pairs::place(func, &loops, &liveness, &mut webs, func.frame.allocatable);
         }
     }
 
-    let checking = env.is_on(Switch::Checkers) || env.backend.flags().regalloc_checker();
+    let checking = env.target.is_on(Switch::Checkers) || env.target.flags().regalloc_checker();
     let before = checking.then(|| func.clone());
-    let view = View::new(func, &cfg, &places, env.frame.allocatable);
+    let view = View::new(func, &cfg, &places, func.frame.allocatable);
     let options =
         RegallocOptions { verbose_log: false, validate_ssa: false, algorithm: Algorithm::Ion };
-    let machine = view::machine(env.frame.allocatable);
+    let machine = view::machine(func.frame.allocatable);
     let output = regalloc2::run_with_ctx(&view, &machine, &options, &mut env.scratch.regalloc)
         .map_err(|error| Error::Internal(error.to_string()))?;
-    let inserted = apply(func, &view, output, &mut env.frame)?;
+    let inserted = apply(func, &view, output)?;
+    func.sort_blocks();
     before.map_or(Ok(()), |before| {
         check::allocation(&before, func, &inserted)
             .map_err(|why| Error::Internal(format!("allocation: {why}")))
@@ -79,13 +82,11 @@ fn split_critical_edges(func: &mut Function) {
 }
 
 /// Rewrites `func` with physical registers, and says which instructions are the allocator's own.
-fn apply(
-    func: &mut Function,
-    view: &View,
-    output: &Output,
-    frame: &mut Frame,
-) -> Result<Vec<Vec<bool>>, Error> {
-    let spills = frame.reserve(4 * output.num_spillslots as u64, 4)? as i32;
+fn apply(func: &mut Function, view: &View, output: &Output) -> Result<Vec<Vec<bool>>, Error> {
+    let spills = func
+        .frame
+        .reserve(u64::from(SLOT_BYTES) * output.num_spillslots as u64, SLOT_BYTES.into())?
+        as i32;
     let mut inserted = vec![Vec::new(); func.blocks.len()];
     for position in 0..func.order.len() {
         let block = func.order[position];
@@ -145,7 +146,8 @@ fn assign(func: &mut Function, mut inst: Inst, places: &mut impl Iterator<Item =
 
 fn push_move(out: &mut Vec<Inst>, from: Allocation, to: Allocation, spills: i32) {
     let access = |op, regs: &[Reg], place: Allocation| {
-        Inst::new(op, regs, &[spills + 4 * place.index() as i32]).accessing(Access::to(Area::Spill))
+        Inst::new(op, regs, &[spills + (SLOT_BYTES as usize * place.index()) as i32])
+            .accessing(Access::to(Area::Spill))
     };
     let load = |reg| access(Op::LoadW, &[reg, Reg::SP], from);
     let store = |reg| access(Op::StoreW, &[Reg::SP, reg], to);

@@ -5,10 +5,10 @@
 //! given one at each instruction that names it.
 
 use super::webs::Webs;
-use crate::abi::CALLEE_SAVED;
 use crate::analysis::{Liveness, Loops};
-use crate::inst::{Op, Reg, RegSet};
 use crate::mir::{Function, Inst};
+use crate::target::abi::CALLEE_SAVED;
+use crate::target::{Op, Reg, RegSet};
 use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -39,11 +39,7 @@ impl Places {
 
 /// The first physical pair that lies wholly in `free`.
 pub(super) fn first_free(free: RegSet) -> Option<Reg> {
-    CHOICES.into_iter().map(Reg::pair).find(|&pair| holds(free, pair))
-}
-
-pub(super) fn holds(free: RegSet, pair: Reg) -> bool {
-    (RegSet::single(pair) - free).is_empty()
+    CHOICES.into_iter().map(Reg::pair).find(|&pair| free.holds(pair))
 }
 
 /// A stretch of points at which one half of a pair is live, both ends included. An instruction
@@ -210,7 +206,7 @@ impl Placer<'_> {
             .chain(rested)
             .chain(all.map(|place| (place, 0)));
         let found =
-            choices.find(|&(place, rest)| holds(allowed, place) && self.is_free(regs, place, rest));
+            choices.find(|&(place, rest)| allowed.holds(place) && self.is_free(regs, place, rest));
         found.map(|choice| choice.0)
     }
 

@@ -1,10 +1,10 @@
 //! The machine IR as regalloc2 wants to see it: flat arrays of words and predicates.
 
 use super::pairs::{self, Places};
-use crate::abi::CALLEE_SAVED;
 use crate::analysis::{Cfg, Uses};
-use crate::inst::{Class, Op, Reg, RegSet};
 use crate::mir::{Exit, Function, Inst};
+use crate::target::abi::CALLEE_SAVED;
+use crate::target::{Bank, Class, Op, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -13,6 +13,11 @@ use regalloc2::{
     PRegSet, RegClass, VReg,
 };
 use smallvec::SmallVec;
+
+/// The bank that each of regalloc2's classes stands for.
+const BANKS: [Bank; 3] = [Bank::General, Bank::Predicate, Bank::Vector];
+/// regalloc2 counts spill slots in these, and aligns a larger one to its size.
+pub(super) const SLOT_BYTES: u32 = Bank::General.spill_bytes();
 
 /// regalloc2 starts each search at a number that it spreads over 0 to 62, and takes the next free
 /// register. So that it really does spread values out, which spares the packetizer false
@@ -237,7 +242,7 @@ fn fixed_places(
     }
     let choose = |pair: Reg, taken: RegSet| {
         let free = allocatable - taken;
-        let place = places.of(pair).filter(|&place| pairs::holds(free, place));
+        let place = places.of(pair).filter(|&place| free.holds(place));
         place.or_else(|| pairs::first_free(free)).expect("no instruction names that many pairs")
     };
     let mut taken = RegSet::EMPTY;
@@ -325,8 +330,8 @@ impl regalloc2::Function for View {
         self.registers
     }
 
-    fn spillslot_size(&self, _: RegClass) -> usize {
-        1
+    fn spillslot_size(&self, class: RegClass) -> usize {
+        (BANKS[class as usize].spill_bytes() / SLOT_BYTES) as usize
     }
 
     fn is_block_cold(&self, block: Block) -> bool {

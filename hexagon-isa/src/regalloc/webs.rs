@@ -1,8 +1,8 @@
 //! Groups the words that should share a register, and finds the groups that live across calls.
 
 use crate::analysis::Liveness;
-use crate::inst::{Kind, Reg, RegSet};
 use crate::mir::{Fixed, Function};
+use crate::target::{Kind, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
 

@@ -1,9 +1,10 @@
 //! The dependences in a stretch of straight-line code, which may have branches out of it.
 
-use super::addresses::{Addresses, Span};
-use super::memory::{memory_distance, relies_on, touches_memory};
-use crate::inst::{Class, Kind, Op, Reg, RegSet};
+use crate::analysis::dependence::{
+    Addresses, Footprint, memory_distance, relies_on, touches_memory,
+};
 use crate::mir::{Area, Function, Inst};
+use crate::target::{Class, Kind, Op, Reg, RegSet};
 use alloc::vec::Vec;
 
 /// What an instruction must do to share a packet with one that it depends on.
@@ -34,7 +35,7 @@ impl Way {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Dependence {
+pub(crate) struct Dependence {
     pub from: u32,
     pub to: u32,
     pub way: Way,
@@ -95,7 +96,7 @@ impl Unit {
 
 /// Its vectors are kept from one stretch to the next.
 #[derive(Default)]
-pub(super) struct Dag {
+pub(crate) struct Dag {
     /// Sorted by `to`.
     edges: Vec<Dependence>,
     starts: Vec<u32>,
@@ -103,14 +104,14 @@ pub(super) struct Dag {
     generation: u32,
     /// An instruction, and the next entry of its list.
     readers: Vec<(u32, u32)>,
-    accesses: Vec<(u32, Option<Span>)>,
+    accesses: Vec<(u32, Footprint)>,
     addresses: Addresses,
     /// The calls and branches so far.
     transfers: Vec<u32>,
 }
 
 /// What the code beyond a stretch's branches needs.
-pub(super) struct Exits<'a> {
+pub(crate) struct Exits<'a> {
     /// For each branch, the registers that are live if it is taken. Empty before allocation.
     pub live: &'a [RegSet],
     /// Whether instructions may cross branches.
@@ -284,13 +285,11 @@ impl Dag {
 
     fn add_memory(&mut self, insts: &[Inst], node: usize) {
         let inst = &insts[node];
-        let span = self.addresses.span(inst);
+        let footprint = self.addresses.footprint(inst);
         for index in 0..self.accesses.len() {
-            let (other, other_span) = self.accesses[index];
+            let (other, its_footprint) = self.accesses[index];
             let earlier = &insts[other as usize];
-            let group = inst.access.group.filter(|_| inst.kind() == Kind::Load);
-            let is_apart = group.is_some() && group == earlier.access.group;
-            let may_overlap = || !is_apart && Span::may_overlap(other_span, span);
+            let may_overlap = || its_footprint.may_meet(&footprint, false);
             match memory_distance(earlier, inst, may_overlap) {
                 Some(0) if relies_on(earlier, inst) => self.add(other, node, Way::Guarded, 0),
                 Some(distance) => self.order(other, node, distance),
@@ -300,7 +299,7 @@ impl Dag {
         if inst.kind() == Kind::Call {
             self.accesses.clear();
         }
-        self.accesses.push((node as u32, span));
+        self.accesses.push((node as u32, footprint));
     }
 
     /// Ties an instruction to the branches before it, and a branch to what must come first.

@@ -1,8 +1,7 @@
 //! Two instructions in one word: compound jumps and new-value jumps.
 
-use super::Placed;
-use crate::inst::{Op, Reg};
-use crate::mir::{Guard, Inst, Link};
+use crate::mir::{Guard, Inst, Link, Placed};
+use crate::target::{Op, Reg};
 
 /// `partner` and `jump` as the row `op`, if it holds their operands.
 fn fused(op: Op, partner: &Inst, jump: &Inst) -> Option<Inst> {
@@ -25,7 +24,7 @@ fn fused(op: Op, partner: &Inst, jump: &Inst) -> Option<Inst> {
 
 /// Whether `jump` goes to a block, and `partner` is plain enough to be fused with it.
 fn are_fusable(partner: &Inst, jump: &Inst) -> bool {
-    jump.op == Op::Jump && matches!(jump.link, Link::Block(_)) && partner.is(partner.op)
+    jump.op == Op::Jump && matches!(jump.link, Link::Block(_)) && partner.is_plain()
 }
 
 /// The compound of `jump` with the compare that sets its guard or, if it has none, with a transfer.

@@ -5,18 +5,17 @@
 //! unless waiting would cost a packet and save no cycle. Each step looks at every ready instruction,
 //! so the stretches are kept to `WINDOW` instructions.
 
-use super::dag::{Dag, Way};
-use super::{Bundle, Placed, fusion};
-use crate::inst::{Class, Kind, Op, Reg};
-use crate::mir::{Arm, Function, Guard, Inst};
+use super::{Bundle, Dag, Way, fusion};
+use crate::mir::{Function, Guard, Inst, Operand, Placed};
+use crate::target::{Class, Kind, Op, Reg};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-pub(super) const WINDOW: usize = 128;
+pub(crate) const WINDOW: usize = 128;
 const UNPLACED: u32 = u32::MAX;
 
 /// What differs between scheduling before allocation and after it.
-pub(super) trait Policy {
+pub(crate) trait Policy {
     /// Whether `node` should wait, if anything else can go.
     fn holds_back(&self, _node: usize) -> bool {
         false
@@ -67,7 +66,7 @@ struct Node {
 }
 
 #[derive(Default)]
-pub(super) struct Scheduler {
+pub(crate) struct Scheduler {
     pub dag: Dag,
     nodes: Vec<Node>,
     /// Each an instruction, and its latency from the one that it depends on.
@@ -156,7 +155,7 @@ impl Scheduler {
         let rank = |&index: &u32| {
             let node = &self.nodes[index as usize];
             // Between equals, the one with fewer slots to choose from goes first.
-            let choice = insts[index as usize].row().slots.count_ones();
+            let choice = insts[index as usize].row().slots.len();
             (Reverse(node.deadline), node.height, Reverse(choice), node.full_height, Reverse(index))
         };
         let place = self.ready.partition_point(|other| rank(other) < rank(&node));
@@ -245,10 +244,10 @@ impl Scheduler {
         self.bundle.try_add(item)
     }
 
-    fn try_add_split(&mut self, mux: Placed, pred: Reg, arms: [Arm; 2]) -> bool {
+    fn try_add_split(&mut self, mux: Placed, pred: Reg, arms: [Operand; 2]) -> bool {
         let (mut trial, result) = (self.bundle.clone(), mux.inst.def());
         let mut needed =
-            arms.into_iter().zip([true, false]).filter(|arm| arm.0 != Arm::Reg(result));
+            arms.into_iter().zip([true, false]).filter(|arm| arm.0 != Operand::Reg(result));
         let fits = needed.all(|(arm, sense)| {
             let transfer = arm.transfer(result).at(mux.inst.loc).guarded(Guard::when(pred, sense));
             transfer.is_some_and(|inst| trial.try_add(Placed { inst, ..mux }))

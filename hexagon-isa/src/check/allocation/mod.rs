@@ -14,8 +14,8 @@ mod state;
 mod tests;
 
 use super::{Place, Verdict, require};
-use crate::inst::{AddressMode, Kind, Op, Reg, RegSet};
 use crate::mir::{Area, Block, Exit, Function, Inst};
+use crate::target::{AddressMode, Kind, Op, Reg, RegSet};
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::iter::zip;
@@ -202,7 +202,7 @@ fn is_allocatable(reg: Reg) -> bool {
 fn allocator_move(inst: &Inst, state: &mut State) -> Verdict {
     let is_spill = inst.access.area == Area::Spill
         && inst.op.mode() == Some(AddressMode::Offset)
-        && inst.is(inst.op)
+        && inst.is_plain()
         && inst.row().bytes >= 4
         && inst.uses()[0] == Reg::SP;
     let words = |reg: Reg| reg.units().map(Location::Register);

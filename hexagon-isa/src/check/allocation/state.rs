@@ -1,6 +1,6 @@
 //! Which names each location holds at one point of the code.
 
-use crate::inst::Reg;
+use crate::target::Reg;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use smallvec::{SmallVec, smallvec};

@@ -1,7 +1,7 @@
 use super::allocation;
 use crate::check::sample::Sample;
-use crate::inst::{Op, Reg};
 use crate::mir::{Access, Area, Block, Function, Inst};
+use crate::target::{Op, Reg};
 use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;

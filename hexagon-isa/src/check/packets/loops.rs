@@ -3,7 +3,7 @@
 //! The targets of indirect jumps and exceptions are unknown, so the paths from them are followed
 //! only from the next set-up or call.
 
-use crate::inst::{Kind, Packet};
+use crate::target::{Kind, Packet};
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};

@@ -9,7 +9,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-use crate::inst::Packet;
+use crate::target::Packet;
 use alloc::format;
 use alloc::string::String;
 

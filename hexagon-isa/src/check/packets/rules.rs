@@ -1,7 +1,7 @@
 //! The rules that one packet must obey.
 
 use crate::check::{Verdict, require};
-use crate::inst::{Class, Kind, Op, Packet, Reg, Word};
+use crate::target::{Class, Kind, Op, Packet, Reg, Word};
 use alloc::format;
 use smallvec::SmallVec;
 
@@ -38,7 +38,7 @@ fn writes_to(word: &Word, reg: Reg) -> bool {
 
 /// Whether only the slots of the memory unit can run it.
 fn uses_memory_unit(word: &Word) -> bool {
-    word.op.row().slots & 0b1100 == 0
+    !word.op.row().slots.contains(2) && !word.op.row().slots.contains(3)
 }
 
 /// The hardware hands out slots by position: each word takes the highest one left that can run it.
@@ -49,7 +49,7 @@ fn slots(packet: &Packet) -> Verdict {
     };
     let mut next = 4;
     for word in whole {
-        let slot = (lowest..next).rev().find(|slot| word.op.row().slots >> slot & 1 == 1);
+        let slot = (lowest..next).rev().find(|&slot| word.op.row().slots.contains(slot));
         next = slot.ok_or_else(|| format!("no slot is left for `{word}`"))?;
     }
     if let (Some(last), true) = (whole.last(), whole.iter().any(uses_memory_unit)) {

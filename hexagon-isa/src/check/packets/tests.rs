@@ -1,8 +1,8 @@
 use super::{packets, rules};
-use crate::inst::tests::llvm::{self, NO_DUPLEXES};
-use crate::inst::tests::parse::assemble;
-use crate::inst::tests::{assembly, encode_packet, encode_with_duplex, random_word, real_ops};
-use crate::inst::{Class, Kind, Op, Packet, Word};
+use crate::target::tests::llvm::{self, NO_DUPLEXES};
+use crate::target::tests::parse::assemble;
+use crate::target::tests::{assembly, encode_packet, encode_with_duplex, random_word, real_ops};
+use crate::target::{Class, Kind, Op, Packet, Word};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -230,7 +230,11 @@ fn random_packets_are_judged_as_llvm_judges_them() {
     ];
     let mut ops: Vec<Op> = real_ops().collect();
     let kind = |op: &Op| {
-        (op.row().kind as u8, op.row().slots, op.row().regs.first().map(|r| r.class as u8))
+        (
+            op.row().kind as u8,
+            [0, 1, 2, 3].map(|slot| op.row().slots.contains(slot)),
+            op.row().regs.first().map(|r| r.class as u8),
+        )
     };
     ops.sort_by_key(kind);
     let kinds: Vec<Vec<Op>> = ops.chunk_by(|a, b| kind(a) == kind(b)).map(Vec::from).collect();

@@ -9,8 +9,8 @@ mod shape;
 mod tests;
 
 use super::Place;
-use crate::inst::Reg;
 use crate::mir::Function;
+use crate::target::Reg;
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};

@@ -1,8 +1,8 @@
 //! Checks each instruction against its row, and each exit against its edges.
 
 use crate::check::{Place, Verdict, require};
-use crate::inst::{Class, Kind, Reg};
 use crate::mir::{Block, BlockData, Catch, Exit, Function, Inst, Link};
+use crate::target::{Class, Kind, Reg};
 use cranelift_codegen::entity::SecondaryMap;
 
 pub(super) fn check(func: &Function, reachable: &[Block]) -> Verdict {
@@ -95,6 +95,7 @@ fn exit(func: &Function, data: &BlockData) -> Verdict {
         Exit::None => edges == 0 && !data.insts.is_empty(),
         Exit::Jump => edges == 1,
         Exit::Branch(pred) => register(func, pred, Class::Pred).map(|()| edges == 2)?,
+        Exit::Repeat(count) => register(func, count, Class::Loop).map(|()| edges == 2)?,
         Exit::EndLoop(hardware) => hardware.level < 2 && edges == 2,
         Exit::Switch(address, table) => {
             register(func, address, Class::Word)?;

@@ -1,7 +1,7 @@
 use super::ssa;
 use crate::check::sample::Sample;
-use crate::inst::{Class, Op, Reg};
 use crate::mir::{Edge, Exit, Guard, Inst, Link};
+use crate::target::{Class, Op, Reg};
 
 #[track_caller]
 fn rejects(spoil: impl FnOnce(&mut Sample), why: &str) {

@@ -1,0 +1,120 @@
+//! Replaces the accesses that may be misaligned, which the hardware refuses, by the widest pieces
+//! that are known to be aligned.
+
+use crate::edit::{Rewriter, rewrite};
+use crate::mir::{Access, Function, Inst};
+use crate::target::{Kind, Op, Reg};
+use smallvec::SmallVec;
+
+pub(crate) fn run(func: &mut Function) {
+    if !func.insts().any(|inst| inst.access.unaligned) {
+        return;
+    }
+    rewrite(func, |rewriter, inst| {
+        let Some((base, offset)) = inst.base_and_offset().filter(|_| inst.access.unaligned) else {
+            return rewriter.keep(inst);
+        };
+        let piece = i32::from(inst.access.known_alignment.max(1));
+        let inst = inst.accessing(Access { unaligned: false, known_alignment: 0, ..inst.access });
+        let mut pieces = Pieces { rewriter, inst, base, offset, piece };
+        match inst.kind() {
+            _ if piece >= i32::from(inst.row().bytes) => pieces.rewriter.keep(inst),
+            Kind::Load => pieces.load(),
+            _ => pieces.store(),
+        }
+    });
+}
+
+/// An access, to be made in pieces of `piece` bytes.
+struct Pieces<'a, 'f> {
+    rewriter: &'a mut Rewriter<'f>,
+    inst: Inst,
+    base: Reg,
+    offset: i32,
+    piece: i32,
+}
+
+impl Pieces<'_, '_> {
+    fn load_at(&mut self, op: Op, base: Reg, offset: i32) -> Reg {
+        let load = self.rewriter.func.new_inst(op, &[base], &[offset]);
+        self.rewriter.push(load.accessing(self.inst.access));
+        load.def()
+    }
+
+    fn load_piece(&mut self, op: Op, at: i32) -> Reg {
+        self.load_at(op, self.base, self.offset.wrapping_add(at))
+    }
+
+    /// The two bytes at `at`. `top` loads the upper one.
+    fn load_half(&mut self, at: i32, top: Op) -> Reg {
+        if self.piece == 2 {
+            return self.load_piece(Op::LoadUh, at);
+        }
+        let (low, high) = (self.load_piece(Op::LoadUb, at), self.load_piece(top, at + 1));
+        self.rewriter.compute(Op::OrAslImm, &[low, high], &[8])
+    }
+
+    fn load_word(&mut self, at: i32) -> Reg {
+        if self.piece == 4 {
+            return self.load_piece(Op::LoadW, at);
+        }
+        let (low, high) = (self.load_half(at, Op::LoadUb), self.load_half(at + 2, Op::LoadUb));
+        self.rewriter.compute(Op::CombineLl, &[high, low], &[])
+    }
+
+    /// Loads the aligned pairs that hold the first byte and the last, and shifts. The other bytes
+    /// that this reads are in the same pages.
+    fn load_straddling(&mut self) -> Reg {
+        let [first, last] = [0, 7].map(|at| {
+            self.rewriter.compute(Op::AddImm, &[self.base], &[self.offset.wrapping_add(at)])
+        });
+        let [low, high] = [first, last].map(|address| {
+            let aligned = self.rewriter.compute(Op::AndImm, &[address], &[-8]);
+            self.load_at(Op::LoadD, aligned, 0)
+        });
+        let shift = self.rewriter.compute(Op::ToPred, &[first], &[]);
+        self.rewriter.compute(Op::Valign, &[high, low, shift], &[])
+    }
+
+    fn load(&mut self) {
+        let value = match self.inst.op {
+            Op::LoadD if self.piece < 4 => self.load_straddling(),
+            Op::LoadD => {
+                let (low, high) = (self.load_word(0), self.load_word(4));
+                self.rewriter.compute(Op::Combine, &[high, low], &[])
+            }
+            Op::LoadW => self.load_word(0),
+            Op::LoadH => self.load_half(0, Op::LoadB),
+            _ => self.load_half(0, Op::LoadUb),
+        };
+        self.rewriter.reuse(self.inst.def(), value);
+    }
+
+    fn store_piece(&mut self, op: Op, at: i32, value: Reg) {
+        let store = Inst::new(op, &[self.base, value], &[self.offset.wrapping_add(at)]);
+        self.rewriter.push(store.accessing(self.inst.access));
+    }
+
+    fn store(&mut self) {
+        let bytes = i32::from(self.inst.row().bytes);
+        // A store that traps must write nothing. If its last byte can be written, then it can fail
+        // only at its first.
+        if self.inst.access.trap.is_some() {
+            let last = self.load_piece(Op::LoadUb, bytes - 1);
+            self.store_piece(Op::StoreB, bytes - 1, last);
+        }
+        let words: SmallVec<[Reg; 2]> = self.inst.uses()[1].parts().collect();
+        let op = [Op::StoreB, Op::StoreH, Op::StoreW][self.piece.ilog2() as usize];
+        for at in (0..bytes).step_by(self.piece as usize) {
+            let word = words[at as usize / 4];
+            match at % 4 {
+                0 => self.store_piece(op, at, word),
+                _ if op == Op::StoreH => self.store_piece(Op::StoreHi, at, word),
+                byte => {
+                    let shifted = self.rewriter.compute(Op::LsrImm, &[word], &[8 * byte]);
+                    self.store_piece(op, at, shifted);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! From allocated code to bytes: the late passes, packets, branch relaxation and emission.
+
+pub(crate) mod atomics;
+pub(crate) mod combine;
+pub(crate) mod compact;
+pub(crate) mod copies;
+pub(crate) mod edge_moves;
+pub(crate) mod emit;
+pub(crate) mod layout;
+pub(crate) mod propagate;
+pub(crate) mod relax;
+pub(crate) mod tails;
+mod traces;

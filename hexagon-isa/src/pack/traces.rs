@@ -1,0 +1,283 @@
+//! Turns blocks into packets, a trace at a time.
+//!
+//! A trace is a run of blocks, in layout order, that can be entered only at the top. Within it an
+//! instruction may move up past a branch if it is harmless and its result is dead where the branch
+//! goes, or into the branch's own packet under the opposite guard. It may move down past a branch
+//! whose target does not need it.
+
+use crate::analysis::{Cfg, PhysicalLiveness, Pred};
+use crate::mir::{Block, Exit, Function, Guard, HardwareLoop, Inst, Link, Packet};
+use crate::schedule::{Bundle, Exits, Policy, Scheduler, WINDOW};
+use crate::target::settings::Switch;
+use crate::target::{Kind, Op, RegSet, Target};
+use alloc::vec::Vec;
+use core::cmp::Ordering;
+
+/// A trace as it is before it is scheduled.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub blocks: Vec<Block>,
+    /// The instructions of the blocks, with their exits as jumps.
+    pub insts: Vec<Inst>,
+    /// For each jump, the registers that are live if it is taken.
+    live: Vec<RegSet>,
+    /// The jumps whose guard is dead afterwards, on both paths.
+    frees_guard: Vec<bool>,
+    ends_loop: Option<HardwareLoop>,
+    pipelined: bool,
+}
+
+pub(super) fn drafts(func: &Function) -> Vec<Draft> {
+    let cfg = Cfg::new(func);
+    let liveness = PhysicalLiveness::new(func, func.frame.reserved());
+    let mut traces = Vec::new();
+    let mut trace = Draft::default();
+    // A block that only returns is not needed if all that lead to it can do that themselves.
+    let is_absorbed = |block: Block| {
+        let returns = |pred: &Pred| {
+            matches!(func.blocks[pred.block].exit, Exit::Jump | Exit::Branch(_))
+                && own_return(func, pred.block, pred.edge).is_some()
+        };
+        block != func.entry()
+            && !cfg.preds(block).is_empty()
+            && cfg.preds(block).iter().all(returns)
+    };
+    let order: Vec<Block> =
+        func.order.iter().copied().filter(|&block| !is_absorbed(block)).collect();
+    for (position, &block) in order.iter().enumerate() {
+        let data = &func.blocks[block];
+        let next = order.get(position + 1).copied();
+        trace.blocks.push(block);
+        trace.pipelined = data.pipelined;
+        trace.insts.extend(&data.insts);
+        let mut falls_to = match data.exit {
+            Exit::None => None,
+            Exit::Jump | Exit::Invoke => Some(data.edges[0].target),
+            Exit::Branch(pred) => {
+                // A jump can follow a conditional jump in its packet, but not a conditional return.
+                let is_last = |edge: usize| {
+                    let target = data.edges[edge].target;
+                    (Some(target) == next, own_return(func, block, edge).is_some())
+                };
+                let taken = match is_last(0).cmp(&is_last(1)) {
+                    // The second jump may get a packet of its own, so it should be the rarer.
+                    Ordering::Equal => data.likely_edge.map_or(0, usize::from),
+                    order => usize::from(order.is_gt()),
+                };
+                let jump =
+                    own_return(func, block, taken).unwrap_or(jump_to(data.edges[taken].target));
+                let guard = Some(Guard::when(pred, taken == 0));
+                trace.insts.push(Inst { guard, ..jump.at(data.exit_loc) });
+                Some(data.edges[1 - taken].target)
+            }
+            Exit::EndLoop(hardware) => {
+                trace.ends_loop = Some(hardware);
+                Some(data.edges[1].target)
+            }
+            Exit::Repeat(_) => unreachable!("counted loops have become hardware loops"),
+            Exit::Switch(reg, _) => {
+                trace.insts.push(Inst::new(Op::Jumpr, &[reg], &[]).at(data.exit_loc));
+                None
+            }
+        };
+        let mut live_out = liveness.live_out(func, block);
+        let is_sealed = matches!(data.exit, Exit::EndLoop(_) | Exit::Invoke);
+        if let Some(target) = falls_to.take_if(|&mut target| Some(target) != next) {
+            if is_sealed {
+                traces.push(core::mem::take(&mut trace).with_liveness(func, &liveness, live_out));
+            }
+            trace
+                .insts
+                .push(sole_return(func, target).unwrap_or(jump_to(target)).at(data.exit_loc));
+        } else if let (Some(next), false) = (falls_to, is_sealed) {
+            if cfg.preds(next).len() == 1 {
+                continue;
+            }
+            live_out = liveness.live_in(next);
+        }
+        traces.push(core::mem::take(&mut trace).with_liveness(func, &liveness, live_out));
+    }
+    traces
+}
+
+fn jump_to(target: Block) -> Inst {
+    Inst::new(Op::Jump, &[], &[0]).linked(Link::Block(target))
+}
+
+/// The return that an edge can make by itself. A rare one does better to jump to it, since only a
+/// jump can compare a new value or share its packet with another.
+fn own_return(func: &Function, block: Block, edge: usize) -> Option<Inst> {
+    let data = &func.blocks[block];
+    let is_rare = data.likely_edge.is_some_and(|likely| usize::from(likely) != edge);
+    sole_return(func, data.edges[edge].target).filter(|_| !is_rare)
+}
+
+fn sole_return(func: &Function, block: Block) -> Option<Inst> {
+    match func.blocks[block].insts[..] {
+        [only] if only.kind() == Kind::Jump && only.op != Op::Jump => Some(only),
+        _ => None,
+    }
+}
+
+struct Late<'a> {
+    frees_guard: &'a [bool],
+    plan: &'a [u32],
+    compounds: bool,
+    splits_muxes: bool,
+    new_value_jumps: bool,
+}
+
+impl Policy for Late<'_> {
+    fn planned(&self, node: usize) -> Option<u32> {
+        self.plan.get(node).copied()
+    }
+
+    fn allows_compound(&self) -> bool {
+        self.compounds
+    }
+
+    fn splits_muxes(&self) -> bool {
+        self.splits_muxes
+    }
+
+    fn allows_new_value_jump(&self, node: usize) -> bool {
+        self.new_value_jumps && self.frees_guard[node]
+    }
+}
+
+impl Draft {
+    fn with_liveness(
+        mut self,
+        func: &Function,
+        liveness: &PhysicalLiveness,
+        mut live: RegSet,
+    ) -> Draft {
+        self.live.resize(self.insts.len(), RegSet::EMPTY);
+        self.frees_guard.resize(self.insts.len(), false);
+        for (index, inst) in self.insts.iter().enumerate().rev() {
+            if inst.kind() != Kind::Jump {
+                live = liveness.before(func, inst, live);
+                continue;
+            }
+            let taken = match inst.link {
+                Link::Block(target) => liveness.live_in(target),
+                _ => func.reads(&Inst { guard: None, ..*inst }),
+            };
+            self.live[index] = taken;
+            self.frees_guard[index] =
+                inst.guard.is_some_and(|guard| !(live | taken).touches(guard.pred));
+            live |= taken | func.reads(inst);
+        }
+        self
+    }
+
+    pub(super) fn schedule(
+        &self,
+        func: &Function,
+        target: &Target,
+        scheduler: &mut Scheduler,
+    ) -> Vec<Packet> {
+        let mut bundles: Vec<Bundle> = Vec::new();
+        let mut start = 0;
+        while start < self.insts.len() {
+            if self.insts[start].op == Op::SequencePoint {
+                start += 1;
+                continue;
+            }
+            let end = self.window_end(start, target);
+            let first = bundles.len();
+            self.schedule_window(func, target, scheduler, start..end, &mut bundles);
+            for item in bundles[first..].iter_mut().flat_map(|bundle| &mut bundle.items) {
+                item.origin += start as u32;
+            }
+            start = end;
+        }
+        let is_unfit = |last: &Bundle| {
+            last.has_branch()
+                || last
+                    .items
+                    .iter()
+                    .any(|item| item.inst.kind() == Kind::Loop || item.inst.kind() == Kind::System)
+        };
+        if self.ends_loop.is_some() && bundles.last().is_none_or(is_unfit) {
+            bundles.push(Bundle::default());
+        }
+        let packet = |bundle: &Bundle| Packet {
+            items: bundle.in_word_order(),
+            ends_loop: None,
+            duplex: None,
+            offset: 0,
+            size: 0,
+        };
+        let mut packets: Vec<Packet> = bundles.iter().map(packet).collect();
+        if let Some(last) = packets.last_mut() {
+            last.ends_loop = self.ends_loop;
+        }
+        packets
+    }
+
+    fn window_end(&self, start: usize, target: &Target) -> usize {
+        if !target.is_on(Switch::Packetizer) {
+            return start + 1;
+        }
+        let end = start + WINDOW;
+        let mut window = self.insts[start..].iter().take(WINDOW + 1);
+        if let Some(length) = window.position(|inst| inst.op == Op::SequencePoint) {
+            return start + length;
+        }
+        if end >= self.insts.len() {
+            return self.insts.len();
+        }
+        // A cut just after a branch or call loses least.
+        let transfer =
+            (start + WINDOW / 2..end).rev().find(|&index| self.insts[index].kind().is_branch());
+        transfer.map_or(end, |index| index + 1)
+    }
+
+    fn schedule_window(
+        &self,
+        func: &Function,
+        target: &Target,
+        scheduler: &mut Scheduler,
+        range: core::ops::Range<usize>,
+        out: &mut Vec<Bundle>,
+    ) {
+        let insts = &self.insts[range.clone()];
+        let speculate = target.optimizing() && target.is_on(Switch::Speculation);
+        scheduler.dag.build(
+            func,
+            insts,
+            &Exits {
+                live: &self.live[range.clone()],
+                speculate,
+                predicate: target.is_on(Switch::IfConversion),
+            },
+            |_| None,
+        );
+        let mut policy = Late {
+            frees_guard: &self.frees_guard[range],
+            plan: &[],
+            compounds: target.is_on(Switch::Compounds),
+            splits_muxes: target.may_grow() && target.is_on(Switch::ExpandCondsets),
+            new_value_jumps: target.is_on(Switch::NewValueJump),
+        };
+        let first = out.len();
+        scheduler.run(func, insts, &mut policy, |bundle| out.push(bundle));
+        if !self.pipelined {
+            return;
+        }
+        // The pipeliner's own packets also respect latencies round the back edge, so they win a tie.
+        let plan = insts.iter().scan(0, |packet, inst| {
+            *packet = inst.planned_packet.map_or(*packet, u32::from);
+            Some(*packet)
+        });
+        let plan: Vec<u32> = plan.collect();
+        let mut planned = Vec::new();
+        scheduler
+            .run(func, insts, &mut Late { plan: &plan, ..policy }, |bundle| planned.push(bundle));
+        if planned.len() <= out.len() - first {
+            out.truncate(first);
+            out.append(&mut planned);
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The machine passes in order, and why that is their order.
+
+use super::pass::Pass;
+use super::pass::Run::{Fallible, Plain, Untidy, UntidyWithEnv, WithEnv};
+use crate::mir::{Function, Phase};
+use crate::opt::{loops, modulo, scalar, schedule, vectorize};
+use crate::target::settings::Switch::*;
+use crate::{pack, regalloc};
+use core::ops::RangeInclusive;
+
+// What passes take.
+const SSA: RangeInclusive<Phase> = Phase::Ssa..=Phase::Ssa;
+const HARDWARE: RangeInclusive<Phase> = Phase::HardwareLoops..=Phase::HardwareLoops;
+const ALLOCATED: RangeInclusive<Phase> = Phase::Allocated..=Phase::Allocated;
+const FRAMED: RangeInclusive<Phase> = Phase::Framed..=Phase::Framed;
+const LAID_OUT: RangeInclusive<Phase> = Phase::LaidOut..=Phase::LaidOut;
+const ANY_SSA: RangeInclusive<Phase> = Phase::Ssa..=Phase::HardwareLoops;
+const ANY_GRAPH: RangeInclusive<Phase> = Phase::Ssa..=Phase::Framed;
+
+// The passes that run more than once.
+const DEAD_CODE: Pass = Pass::optimizing("dead-code", ANY_SSA, Plain(scalar::dead_code::run));
+const SIMPLIFY: Pass =
+    Pass::optimizing("simplify-cfg", ANY_GRAPH, Plain(scalar::simplify_cfg::run));
+const THREAD_JUMPS: Pass =
+    Pass::switched("cfg-optimizer", CfgOptimizer, ANY_GRAPH, Plain(scalar::simplify_cfg::run));
+const PEEPHOLE: Pass = Pass::switched("peephole", Peephole, SSA, Plain(scalar::peephole::run));
+const CSE: Pass = Pass::optimizing("cse", SSA, Plain(scalar::cse::run));
+
+const LOOPS: fn(&Function) -> bool = Function::has_cycles;
+const COUNTED_LOOPS: fn(&Function) -> bool = Function::has_counted_loops;
+
+#[rustfmt::skip]
+pub(super) const PASSES: &[Pass] = &[
+    Pass::always("dead-code", SSA, Plain(scalar::dead_code::run)),
+    SIMPLIFY,
+    PEEPHOLE,
+    Pass::switched("remove-extends", RemoveExtends, SSA, Plain(scalar::remove_extends::run)),
+    CSE,
+    Pass::switched("gen-predicate", GenPredicate, SSA, Plain(scalar::gen_predicate::run)),
+    DEAD_CODE,
+    Pass::switched("gen-insert", GenInsert, SSA, Plain(scalar::gen_insert::run)),
+    Pass::switched("gen-extract", GenExtract, SSA, Plain(scalar::gen_extract::run)),
+    Pass::switched("merge-arms", IfConversion, SSA, Plain(scalar::merge_arms::run)),
+    Pass::switched("if-convert", IfConversion, SSA, Untidy(scalar::if_convert::run))
+        .tidied_by(&[SIMPLIFY]),
+    Pass::optimizing("rotate", SSA, UntidyWithEnv(loops::rotate::run))
+        .only_if(LOOPS).tidied_by(&[SIMPLIFY, DEAD_CODE, SIMPLIFY]),
+    PEEPHOLE,
+    // The negations that the peephole has bypassed would count as uses.
+    DEAD_CODE.only_if(scalar::split_branches::applies),
+    Pass::switched("split-branches", CfgOptimizer, SSA, Plain(scalar::split_branches::run))
+        .only_if(scalar::split_branches::applies),
+    Pass::switched("hoist-masks", Hoisting, SSA, Plain(loops::masks::run)).only_if(LOOPS),
+    Pass::switched("reciprocal", StrengthReduction, SSA, WithEnv(loops::reciprocal::run))
+        .grows().only_if(LOOPS),
+    Pass::always("park", SSA, Fallible(|func, _| regalloc::park::run(func))),
+    Pass::switched("count-loops", HardwareLoops, SSA, UntidyWithEnv(loops::count::run))
+        .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
+    Pass::switched("vectorize", Vectorizer, SSA, UntidyWithEnv(vectorize::run))
+        .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, DEAD_CODE]),
+    Pass::switched("unroll", Unrolling, SSA, UntidyWithEnv(loops::unroll::run))
+        .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE]),
+    Pass::switched("common-gep", CommonGep, SSA, Plain(scalar::common_gep::run)),
+    CSE,
+    DEAD_CODE,
+    Pass::always("prove-alignment", SSA, Plain(scalar::prove_alignment::run)),
+    Pass::switched("version", Versioning, SSA, WithEnv(loops::version::run))
+        .grows().only_if(COUNTED_LOOPS),
+    Pass::switched("reassociate", Pipelining, SSA, Plain(loops::reassociate::run)).only_if(LOOPS),
+    Pass::switched("strength-reduction", StrengthReduction, SSA, Plain(loops::strength::run))
+        .only_if(LOOPS),
+    Pass::switched("test-alignment", Versioning, SSA, Plain(scalar::test_alignment::run)).grows(),
+    Pass::always("align", SSA, Plain(scalar::align::run)),
+    Pass::switched("memops", MemoryOpt, SSA, Plain(scalar::memops::run)),
+    PEEPHOLE,
+    DEAD_CODE,
+    Pass::switched("exit-values", StrengthReduction, SSA, Untidy(loops::exit_values::run))
+        .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
+    Pass::switched("bit-tests", Peephole, SSA, Plain(scalar::bit_tests::run)),
+    Pass::switched("index", CommonGep, SSA, Plain(scalar::index::run)),
+    Pass::switched("hoist", Hoisting, SSA, Plain(loops::hoist::run)).only_if(LOOPS),
+    Pass::switched("expand-condsets", ExpandCondsets, SSA, Plain(scalar::expand_condsets::run)),
+    Pass::always("fuse", SSA, Plain(scalar::fuse::run)),
+    Pass::switched("pipeline", Pipelining, SSA, UntidyWithEnv(modulo::run))
+        .grows().only_if(LOOPS).tidied_by(&[DEAD_CODE]),
+    SIMPLIFY,
+    Pass::always("hardware-loops", SSA, Plain(loops::hardware::run))
+        .only_if(loops::hardware::applies).leaves(Phase::HardwareLoops),
+    Pass::switched("post-increment", StrengthReduction, HARDWARE, Plain(scalar::post_increment::run)),
+    Pass::switched("schedule", Scheduler, HARDWARE, Plain(schedule::run)),
+
+    Pass::always("regalloc", HARDWARE, Fallible(regalloc::run)).leaves(Phase::Allocated),
+    Pass::always("expand-atomics", ALLOCATED, Plain(pack::atomics::run)),
+    Pass::always("idle-copies", ALLOCATED, Plain(pack::copies::remove_idle)),
+    Pass::switched("propagate", Peephole, ALLOCATED, Plain(pack::propagate::run)),
+    Pass::switched("edge-moves", CfgOptimizer, ALLOCATED, Plain(pack::edge_moves::run)).only_if(LOOPS),
+    THREAD_JUMPS,
+    Pass::switched("tails", CfgOptimizer, ALLOCATED, Untidy(pack::tails::run))
+        .grows().tidied_by(&[THREAD_JUMPS]),
+    Pass::switched("tails", CfgOptimizer, ALLOCATED, Untidy(pack::tails::run_on_switches))
+        .grows().tidied_by(&[THREAD_JUMPS]),
+    Pass::switched("compact", Peephole, ALLOCATED, Plain(pack::compact::run)),
+
+    Pass::always("frame", ALLOCATED, WithEnv(regalloc::frame::run)).leaves(Phase::Framed),
+    Pass::switched("copy-to-combine", CopyToCombine, FRAMED, Plain(pack::combine::run)),
+    THREAD_JUMPS,
+    Pass::always("layout", FRAMED, Plain(pack::layout::run)).leaves(Phase::LaidOut),
+    Pass::always("packetize", LAID_OUT, Fallible(pack::relax::run)).leaves(Phase::Packed),
+];
+
+/// Beyond what the phases say: every run of the first pass comes before every run of the second,
+/// for this reason.
+#[rustfmt::skip]
+const ORDER: &[(&str, &str, &str)] = &[
+    ("remove-extends", "prove-alignment", "it needs the assumptions that the second drops"),
+    ("merge-arms", "if-convert", "what both arms compute should not count against them"),
+    ("if-convert", "count-loops", "a loop of one block has only its own exit to choose from"),
+    ("rotate", "count-loops", "a counter that may wrap must be tested last"),
+    ("split-branches", "count-loops", "a counter needs an exit to itself"),
+    ("hoist-masks", "count-loops", "a bound must be made outside its loop"),
+    ("reciprocal", "count-loops", "a loop that calls a routine cannot be counted"),
+    ("park", "count-loops", "the passes from there on compute liveness, which it keeps linear"),
+    ("count-loops", "vectorize", "it takes counted loops"),
+    ("vectorize", "unroll", "a vectorised loop has fewer iterations to write out"),
+    ("vectorize", "strength-reduction", "the loops that it makes need pointers too"),
+    ("prove-alignment", "version", "what is proved needs no test"),
+    ("version", "test-alignment", "one test before a loop is better than one in it"),
+    ("test-alignment", "align", "the second takes apart whatever is still in doubt"),
+    ("align", "memops", "a memop must be aligned"),
+    ("strength-reduction", "exit-values", "the counters that it leaves unused can then go"),
+    ("bit-tests", "hoist", "it changes which constants need an extender"),
+    ("hoist", "fuse", "an invariant product should leave its loop, not join a sum"),
+    ("fuse", "pipeline", "a modulo schedule needs the final instructions"),
+    ("expand-condsets", "pipeline", "a modulo schedule needs the final instructions"),
+    ("expand-atomics", "propagate", "the second must see the registers that the locked loops use"),
+    ("idle-copies", "compact", "the pinned register must have its name back"),
+];
+
+/// Checks the list against its phases and against [`ORDER`], while this crate is compiled.
+const _: () = {
+    let (mut phase, mut index) = (Phase::Ssa, 0);
+    while index < PASSES.len() {
+        let pass = &PASSES[index];
+        assert!(pass.takes(phase), "a pass does not take the phase that the one before leaves");
+        if let Some(next) = pass.leaves {
+            assert!(!pass.is_optional(), "a pass that changes the phase can be left out");
+            phase = next;
+        }
+        index += 1;
+    }
+    assert!(matches!(phase, Phase::Packed));
+
+    let mut index = 0;
+    while index < ORDER.len() {
+        let (first, second, reason) = ORDER[index];
+        if runs(first).1 >= runs(second).0 {
+            panic!("{}", reason);
+        }
+        index += 1;
+    }
+};
+
+/// Where in the list a pass first runs, and where it last does.
+const fn runs(name: &str) -> (usize, usize) {
+    let (mut found, mut index) = (None, 0);
+    while index < PASSES.len() {
+        if PASSES[index].name.eq_ignore_ascii_case(name) {
+            found = Some((if let Some((first, _)) = found { first } else { index }, index));
+        }
+        index += 1;
+    }
+    found.expect("`ORDER` names a pass that is not in the list")
+}

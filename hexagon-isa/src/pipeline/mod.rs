@@ -1,0 +1,73 @@
+//! Takes a function through every stage. `list` has the machine passes.
+
+mod list;
+mod pass;
+
+use crate::compiled::CompiledFunction;
+use crate::error::Error;
+use crate::mir::{Env, Observer, Scratch};
+use crate::pack::emit;
+use crate::select::{legalize, lower, optimize};
+use crate::target::{Routine, Target};
+use alloc::vec::Vec;
+use cranelift_codegen::{Context, ir};
+use list::PASSES;
+
+pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
+    let machine = PASSES.iter().map(|pass| pass.name);
+    let all = ["optimize", "legalize", "lower"].into_iter().chain(machine).chain(["emit"]);
+    let mut names = Vec::new();
+    all.for_each(|name| names.extend((!names.contains(&name)).then_some(name)));
+    names.into_iter()
+}
+
+pub(crate) fn compile(
+    target: &Target,
+    context: &mut Context,
+    scratch: &mut Scratch,
+    observer: &mut dyn Observer,
+) -> Result<CompiledFunction, Error> {
+    optimize::run(target, context, observer)?;
+    generate(&context.func, None, &mut Env { target, observer, scratch })
+}
+
+pub(crate) fn compile_routine(
+    target: &Target,
+    routine: Routine,
+) -> Result<CompiledFunction, Error> {
+    let target = &target.for_routines()?;
+    let mut context = Context::for_function(routine.body());
+    optimize::run(target, &mut context, &mut ())?;
+    let mut env = Env { target, observer: &mut (), scratch: &mut Scratch::default() };
+    generate(&context.func, Some(routine), &mut env)
+}
+
+fn generate(
+    clif: &ir::Function,
+    routine: Option<Routine>,
+    env: &mut Env,
+) -> Result<CompiledFunction, Error> {
+    if !clif.debug_tags.is_empty() {
+        return Err(Error::unsupported("debug tags", None));
+    }
+    env.observer.pass_started("legalize");
+    let legal = legalize::run(clif, env.target)?;
+    let clif = legal.as_ref().unwrap_or(clif);
+    env.observer.pass_finished("legalize", clif);
+
+    env.observer.pass_started("lower");
+    let mut func = lower::run(clif, env.target, routine).map_err(|error| match error {
+        // The instructions of a legalised function mean nothing to the caller.
+        Error::Unsupported { what, .. } if legal.is_some() => Error::unsupported(what, None),
+        other => other,
+    })?;
+    env.observer.pass_finished("lower", &func);
+    pass::check_form(&func, env.target, "lower")?;
+
+    PASSES.iter().try_for_each(|pass| pass.run(&mut func, env))?;
+
+    env.observer.pass_started("emit");
+    let compiled = emit::run(&func, env.target)?;
+    env.observer.pass_finished("emit", &func);
+    Ok(compiled)
+}

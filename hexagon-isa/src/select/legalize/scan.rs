@@ -1,0 +1,102 @@
+//! Tells what is legal, what must be rewritten, and what is refused.
+
+use crate::error::Error;
+use alloc::format;
+use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64, I128};
+use cranelift_codegen::ir::{
+    DataFlowGraph, Endianness, Function, Inst, Opcode, Signature, Type, Value,
+};
+
+pub(super) fn is_legal_type(ty: Type) -> bool {
+    matches!(ty, I8 | I16 | I32 | I64 | F32 | F64)
+}
+
+pub(super) fn has_legal_types(dfg: &DataFlowGraph, values: &[Value]) -> bool {
+    values.iter().all(|&value| is_legal_type(dfg.value_type(value)))
+}
+
+/// Whether lowering takes `inst`, given that it takes the types of its operands.
+pub(super) fn is_legal_inst(dfg: &DataFlowGraph, inst: Inst) -> bool {
+    use Opcode::*;
+    let data = &dfg.insts[inst];
+    let has_rules = match data.opcode() {
+        AtomicRmw | AtomicCas => dfg.ctrl_typevar(inst).bits() >= 32,
+        // The verifier lets these addresses be `i64`.
+        StackAddr
+        | FuncAddr
+        | GetExceptionHandlerAddress
+        | CallIndirect
+        | ReturnCallIndirect
+        | TryCallIndirect => dfg.ctrl_typevar(inst) == I32,
+        // Vector operations, which the lane-by-lane fallback builds at scalar types.
+        AvgRound | UaddSat | SaddSat | UsubSat | SsubSat | SqmulRoundSat | Blendv => false,
+        opcode => !is_refused(opcode),
+    };
+    has_rules && !is_big_endian(dfg, inst) && has_legal_types(dfg, dfg.inst_results(inst))
+}
+
+pub(super) fn is_big_endian(dfg: &DataFlowGraph, inst: Inst) -> bool {
+    let flags = dfg.insts[inst].memflags_data(dfg);
+    flags.is_some_and(|flags| flags.explicit_endianness() == Some(Endianness::Big))
+}
+
+fn is_refused(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(
+        opcode,
+        StackSwitch | DynamicStackAddr | X86Pshufb | X86Pmulhrsw | X86Pmaddubsw | X86Cvtt2dq
+    )
+}
+
+pub(super) fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}
+
+fn signature_types(func: &Function) -> impl Iterator<Item = Type> {
+    let signatures = func.dfg.signatures.values().chain([&func.signature]);
+    signatures.flat_map(|Signature { params, returns, .. }| {
+        params.iter().chain(returns).map(|param| param.value_type)
+    })
+}
+
+/// Looks at definitions only, since every operand is defined somewhere.
+pub(super) fn is_legal(func: &Function) -> bool {
+    let dfg = &func.dfg;
+    signature_types(func).all(is_legal_type)
+        && func.layout.blocks().all(|block| {
+            has_legal_types(dfg, dfg.block_params(block))
+                && func.layout.block_insts(block).all(|inst| is_legal_inst(dfg, inst))
+        })
+}
+
+/// Every function that passes this can be rewritten.
+pub(super) fn refuse_unsupported(func: &Function) -> Result<(), Error> {
+    let dfg = &func.dfg;
+    for inst in insts(func) {
+        let opcode = dfg.insts[inst].opcode();
+        let values = dfg.inst_args(inst).iter().chain(dfg.inst_results(inst));
+        let mut types = values.map(|&value| dfg.value_type(value));
+        let what = if is_refused(opcode) {
+            format!("`{opcode}`")
+        } else if super::atomics::is_atomic(opcode) && types.clone().any(|ty| ty == I128) {
+            format!("`{opcode}` on i128; atomics go up to 64 bits")
+        } else if types.any(Type::is_dynamic_vector) {
+            format!("`{opcode}` on a dynamic vector")
+        } else {
+            continue;
+        };
+        return Err(Error::unsupported(what, Some(inst)));
+    }
+    let params = func.layout.blocks().flat_map(|block| dfg.block_param_types(block));
+    if params.chain(signature_types(func)).any(Type::is_dynamic_vector) {
+        return Err(Error::unsupported("a dynamic vector as a parameter or result", None));
+    }
+    // Cranelift numbers parameters and results in 16 bits, and each may become a 32-bit lane.
+    let blocks = func.layout.blocks().map(|block| dfg.block_params(block));
+    let size = |&value: &Value| u64::from(dfg.value_type(value).bytes().div_ceil(4));
+    let mut lists = blocks.chain(insts(func).map(|inst| dfg.inst_results(inst)));
+    if lists.any(|values| values.iter().map(size).sum::<u64>() > u16::MAX.into()) {
+        return Err(Error::Limit("256 KiB of parameters to a block, or of results".into()));
+    }
+    Ok(())
+}
