@@ -37,5 +37,5 @@ def check_packets(code: Path) -> None:
 
 def optional_passes() -> list[str]:
     """The settings that each turn a pass off."""
-    declarations = (ROOT / "hexagon-isa/src/settings.rs").read_text()
+    declarations = (ROOT / "hexagon-isa/src/target/settings.rs").read_text()
     return re.findall(r'"(enable_\w+)" true', declarations)

@@ -89,17 +89,18 @@ def by_clang(workload: Workload) -> list[Build]:
 def by_us(workload: Workload, compiler: Compiler, folder: Path) -> Build:
     files = workload.clif()
     data = [clif.with_suffix(".data.o") for clif in files]
-    code = [compiler.compile(clif, folder) for clif in files]
+    code = [compiler.compile(clif, folder) for clif in files if "function " in clif.read_text()]
     return Build(code, data + workload.driver_objects())
 
 
 def checked_run(workload: Workload, build: Build) -> Run:
     """Runs a build, which must print what clang's does."""
-    run, expected = build.run(), by_clang(workload)[0].run()
-    for line, wanted in zip(run.output.split("\n"), expected.output.split("\n")):
+    run = build.run()
+    expected = f"{workload.checksum}\n" if workload.checksum else by_clang(workload)[0].run().output
+    for line, wanted in zip(run.output.split("\n"), expected.split("\n")):
         if line != wanted:
             raise Failed(f"wrong result: `{line}`, where clang's build prints `{wanted}`")
-    if run.output != expected.output:
+    if run.output != expected:
         raise Failed("wrong result: the output's length differs from that of clang's build")
     return run
 

@@ -17,7 +17,7 @@ def functions(workload: Workload, compiler: Compiler, rows: int) -> None:
     """Prints the busiest functions. One that a compiler inlined has no packets under it."""
     with tempfile.TemporaryDirectory() as scratch:
         builds = by_us(workload, compiler, Path(scratch)), _fastest_clang(workload)
-        ours, theirs = runs = [checked_run(workload, build) for build in builds]
+        ours, theirs = runs = [checked_run(workload, builds[0]), builds[1].run()]
         sizes = [{source_name(k): size for k, size in build.sizes().items()} for build in builds]
     names = sorted(ours.executed.keys() | theirs.executed.keys())
     names.sort(key=lambda name: -max(run.executed.get(name, 0) for run in runs))
