@@ -44,7 +44,7 @@ pub(crate) fn random_word(rng: &mut Rng, op: Op, registers: u32) -> Word {
                     Class::Word => rng.u32(..registers),
                     Class::Pair => rng.u32(..registers) & !1,
                     Class::Pred => rng.u32(..4),
-                    Class::Loop => unreachable!("no field names a loop register"),
+                    _ => unreachable!("no field names a loop register"),
                 };
                 let reg = Reg::physical(field.class, number);
                 let is_taken = word.regs[..index].iter().any(|other| other.overlaps(reg));
