@@ -267,8 +267,10 @@ impl Draft {
             return;
         }
         // The pipeliner's own packets also respect latencies round the back edge, so they win a tie.
-        let plan = insts.iter().scan(0, |packet, inst| {
-            *packet = inst.planned_packet.map_or(*packet, u32::from);
+        let plan = insts.iter().scan((0, None), |(packet, last), inst| {
+            if inst.planned_packet.is_some() && inst.planned_packet != *last {
+                (*packet, *last) = (*packet + u32::from(last.is_some()), inst.planned_packet);
+            }
             Some(*packet)
         });
         let plan: Vec<u32> = plan.collect();
