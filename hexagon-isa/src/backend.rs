@@ -97,6 +97,12 @@ impl Backend {
         pipeline::pass_names()
     }
 
+    /// The names of the instruction table's rows, less those that have no encoding.
+    pub fn instruction_names() -> impl Iterator<Item = &'static str> {
+        let rows = crate::target::Op::ALL.iter().map(|op| op.row());
+        rows.filter(|row| row.fixed_mask != 0).map(|row| row.name)
+    }
+
     /// Verifies `context.func` and runs Cranelift's optimiser on it, as compiling does first.
     pub fn optimize(&self, context: &mut Context) -> Result<(), Error> {
         optimize::run(&self.target, context, &mut ())

@@ -39,6 +39,12 @@ impl CompiledFunction {
     pub fn listing(&self, name: impl Into<Symbol>) -> Listing<'_> {
         Listing { function: self, name: name.into().to_string(), params: None, show_words: false }
     }
+
+    /// The table row of each instruction in the code, by its name.
+    pub fn instruction_names(&self) -> Result<Vec<&'static str>, crate::Error> {
+        let packets = Packet::decode_all(&self.code).map_err(crate::Error::Internal)?;
+        Ok(packets.iter().flat_map(|packet| &packet.words).map(|word| word.op.row().name).collect())
+    }
 }
 
 impl<'a> Listing<'a> {
