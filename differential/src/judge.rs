@@ -1,9 +1,9 @@
 //! Compiles cases, runs them under the emulator, and compares.
 
 use crate::case::Case;
-use crate::{generate, memory};
+use crate::{generate, memory, settings};
 use anyhow::Result;
-use hexagon_filetests::{Call, Emulator, Executable, Outcome, backend};
+use hexagon_filetests::{Call, Emulator, Executable, Outcome};
 use std::fmt;
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub fn judge_one(case: &Case, settings: &[String]) -> Result<Verdict> {
 
 /// A verdict for each case. An error means that nothing can be run.
 pub fn judge(cases: &[Case], settings: &[String]) -> Result<Vec<Verdict>> {
-    let backend = backend(&settings.iter().map(String::as_str).collect::<Vec<_>>())?;
+    let backend = settings::backend(settings)?;
     let mut executable = Executable::compile(&backend, &memory::functions())?;
     if backend.flags().preserve_frame_pointers() {
         executable.extend(&[generate::emulated_throw()])?;

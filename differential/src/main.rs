@@ -2,6 +2,7 @@
 //! interpreter. Each difference is shrunk to a small filetest.
 
 mod case;
+mod coverage;
 mod generate;
 mod judge;
 mod memory;
@@ -13,6 +14,7 @@ mod tests;
 use anyhow::{Context, Result, bail, ensure};
 use case::Case;
 use clap::Parser;
+use coverage::Coverage;
 use hexagon_filetests::for_each_in_order;
 use judge::{Tally, Verdict};
 use std::num::NonZeroUsize;
@@ -43,6 +45,9 @@ struct Options {
     /// Print each function as a filetest, and run nothing under the emulator
     #[arg(long)]
     print: bool,
+    /// List the passes that changed no function, and the table rows that were never emitted
+    #[arg(long, conflicts_with = "print")]
+    coverage: bool,
     /// The folder for the filetests of the differences
     #[arg(short, long, default_value = "target/differential")]
     output: PathBuf,
@@ -52,7 +57,7 @@ struct Options {
 }
 
 fn main() -> Result<()> {
-    let tally = run(&Options::parse())?;
+    let (tally, _) = run(&Options::parse())?;
     ensure!(tally.differences == 0, "the backend and the interpreter differ");
     Ok(())
 }
@@ -71,24 +76,30 @@ impl Options {
     }
 }
 
-fn run(options: &Options) -> Result<Tally> {
+fn run(options: &Options) -> Result<(Tally, Coverage)> {
     let (batches, mut tally) = (options.batches()?, Tally::default());
+    let mut coverage = Coverage::default();
     if options.print {
         for seed in batches.into_iter().flatten() {
             let settings = options.settings_for(seed);
             println!("{}", Case::new(seed, &settings, &Default::default()).filetest(&settings));
         }
-        return Ok(tally);
+        return Ok((tally, coverage));
     }
     let work = |(): &mut (), seeds: &Range<u64>| {
         let settings = options.settings_for(seeds.start);
         let cases = seeds.clone().map(|seed| Case::new(seed, &settings, &Default::default()));
         let cases: Vec<Case> = cases.collect();
         let verdicts = judge::judge(&cases, &settings)?;
-        anyhow::Ok(cases.into_iter().zip(verdicts).collect::<Vec<_>>())
+        let judged: Vec<_> = cases.into_iter().zip(verdicts).collect();
+        let covered =
+            if options.coverage { cover(&judged, &settings)? } else { Coverage::default() };
+        anyhow::Ok((judged, covered))
     };
-    let result = for_each_in_order(&batches, options.threads, work, |_, judged| {
-        for (case, verdict) in judged? {
+    let result = for_each_in_order(&batches, options.threads, work, |_, batch| {
+        let (judged, covered) = batch?;
+        coverage.merge(covered);
+        for (case, verdict) in judged {
             tally.count(&case, &verdict);
             if verdict != Verdict::Agrees {
                 report(options, &case, &verdict)?;
@@ -100,7 +111,21 @@ fn run(options: &Options) -> Result<Tally> {
         Ok(())
     });
     println!("{tally}");
-    result.map(|()| tally)
+    if options.coverage {
+        print!("{coverage}");
+    }
+    result.map(|()| (tally, coverage))
+}
+
+/// Only the cases that were run, and agreed, count.
+fn cover(judged: &[(Case, Verdict)], settings: &[String]) -> Result<Coverage> {
+    let (backend, mut coverage) = (settings::backend(settings)?, Coverage::default());
+    for (case, verdict) in judged {
+        if *verdict == Verdict::Agrees && !case.trials.is_empty() {
+            case.functions.iter().try_for_each(|function| coverage.add(&backend, function))?;
+        }
+    }
+    Ok(coverage)
 }
 
 fn report(options: &Options, case: &Case, verdict: &Verdict) -> Result<()> {

@@ -34,6 +34,10 @@ pub const PINNED_REGISTER: &str = "enable_pinned_reg";
 /// and exceptions only with this one.
 pub const FRAME_POINTERS: &str = "preserve_frame_pointers";
 
+pub fn backend(settings: &[String]) -> anyhow::Result<hexagon_isa::Backend> {
+    hexagon_filetests::backend(&settings.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
 pub fn has(settings: &[String], name: &str) -> bool {
     settings.iter().any(|setting| setting == name)
 }

@@ -16,7 +16,7 @@ fn opcodes(case: &Case) -> impl Iterator<Item = Opcode> {
 
 #[test]
 fn a_short_run_finds_no_difference() {
-    let tally = run(&Options::parse_from(["", "1200", "--no-shrink"])).unwrap();
+    let (tally, _) = run(&Options::parse_from(["", "1200", "--no-shrink"])).unwrap();
     assert_eq!((tally.functions, tally.differences), (1200, 0));
     assert!(tally.traps > 100 && tally.dropped < tally.calls / 10, "{tally}");
 }
@@ -27,6 +27,22 @@ fn programs_use_most_opcodes() {
     let mut seen = HashSet::new();
     (0..1000).for_each(|seed| seen.extend(opcodes(&Case::new(seed, &settings, &Omitted::new()))));
     assert!(seen.len() >= 130, "only {} opcodes", seen.len());
+}
+
+#[test]
+fn coverage_lists_what_a_run_leaves_out() {
+    let cover = |more: &[&str]| {
+        let args = [&["", "120", "--no-shrink", "--coverage"], more].concat();
+        let (_, coverage) = run(&Options::parse_from(args)).unwrap();
+        (coverage.idle_passes(), coverage.unused_rows())
+    };
+    let (passes, rows) = cover(&[]);
+    assert!(passes.len() < 8 && !passes.contains(&"hardware-loops"), "{passes:?}");
+    assert!(!rows.contains(&"loop0") && rows.contains(&"icinva"), "{rows:?}");
+    // With no hardware loop the vectoriser runs, and finds nothing to do.
+    let (passes, rows) = cover(&["--set", "enable_hardware_loops=false"]);
+    assert!(passes.contains(&"hardware-loops") && passes.contains(&"vectorize"), "{passes:?}");
+    assert!(rows.contains(&"loop0") && !rows.contains(&"add"), "{rows:?}");
 }
 
 #[test]
