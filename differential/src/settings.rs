@@ -5,7 +5,12 @@ use hexagon_isa::settings::Flags;
 
 /// The switches of the optional passes.
 pub fn passes() -> Vec<&'static str> {
-    Flags::default().iter().filter(|setting| setting.value == "true").map(|s| s.name).collect()
+    switches("true")
+}
+
+/// Hexagon's own switches that have this default.
+fn switches(default: &str) -> Vec<&'static str> {
+    Flags::default().iter().filter(|setting| setting.value == default).map(|s| s.name).collect()
 }
 
 /// Mostly the default pipeline, since that is what people use; else one pass off, or several.
@@ -19,12 +24,14 @@ pub fn random(seed: u64) -> Vec<String> {
         (10, "opt_level=speed_and_size"),
         (8, "cpu=v66"),
         (6, "is_pic"),
-        (10, "long_calls"),
         (4, FRAME_POINTERS),
         (10, "enable_nan_canonicalization"),
-        (10, PINNED_REGISTER),
+        (6, PINNED_REGISTER),
     ];
-    let others = others.iter().filter(|&&(rarity, _)| rng.u8(..rarity) == 0);
+    // The checkers are always on.
+    let own = switches("false").into_iter().filter(|&name| name != "enable_checkers");
+    let others = others.into_iter().chain(own.map(|name| (10, name)));
+    let others = others.filter(|&(rarity, _)| rng.u8(..rarity) == 0);
     let off = off.iter().map(|name| format!("{name}=false"));
     off.chain(others.map(|(_, setting)| setting.to_string())).collect()
 }
