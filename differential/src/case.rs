@@ -34,7 +34,8 @@ impl Case {
         let (functions, inputs) = generate::program(&mut choices, &format!("f{seed}"), settings);
         let name = functions.last().expect("a program has an entry").name.to_string();
 
-        let interpreted = [&functions[..], &[generate::interpreted_throw()]].concat();
+        let interpreted =
+            [&functions[..], &[generate::interpreted_throw(), generate::stop()]].concat();
         let mut interpreter = Interpreter::new(&interpreted);
         interpreter.max_steps = MAX_STEPS;
         let (mut trials, mut dropped) = (Vec::new(), 0);
@@ -62,7 +63,7 @@ impl Case {
         Self { seed, functions, trials, dropped, parts: choices.into_parts() }
     }
 
-    /// A filetest of the first trial, or of them all if the functions use no memory.
+    /// A filetest of the first trial, or of them all if the functions use no memory and make no call.
     pub fn filetest(&self, settings: &[String]) -> String {
         let line = |(call, outcome): &(Call, Outcome)| match outcome {
             Outcome::Trapped(code) => format!("; run: {call} traps {code}\n"),
@@ -72,11 +73,14 @@ impl Case {
             let mut insts = function.layout.blocks().flat_map(|b| function.layout.block_insts(b));
             insts.any(|inst| {
                 let opcode = function.dfg.insts[inst].opcode();
-                opcode.can_load() || opcode.can_store()
+                opcode.can_load() || opcode.can_store() || opcode.is_call()
             })
         });
         let functions: Vec<String> = self.functions.iter().map(Function::to_string).collect();
         let mut functions = functions.join("\n");
+        if functions.contains("%stop") {
+            functions = format!("{}\n{functions}", generate::stop());
+        }
         let mut commands = "test interpret\ntest run";
         if functions.contains("%throw") {
             (commands, functions) =

@@ -32,6 +32,7 @@ pub fn judge_one(case: &Case, settings: &[String]) -> Result<Verdict> {
 pub fn judge(cases: &[Case], settings: &[String]) -> Result<Vec<Verdict>> {
     let backend = settings::backend(settings)?;
     let mut executable = Executable::compile(&backend, &memory::functions())?;
+    executable.extend(&[generate::stop()])?;
     if backend.flags().preserve_frame_pointers() {
         executable.extend(&[generate::emulated_throw()])?;
     }

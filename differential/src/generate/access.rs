@@ -1,4 +1,5 @@
-//! Loads and stores: in the two arrays of the arguments, in stack slots and in a constant table.
+//! Loads and stores: in the two arrays of the arguments, at fixed addresses, in stack slots and in
+//! a constant table.
 
 use super::Generator;
 use crate::memory;
@@ -8,6 +9,7 @@ use cranelift_codegen::ir::{AliasRegionData, AtomicRmwOp, Endianness, ExternalNa
 use cranelift_codegen::ir::{GlobalValueData, InstBuilder, MemFlagsData, StackSlot};
 use cranelift_codegen::ir::{StackSlotData, StackSlotKind, TrapCode, Type, Value};
 use cranelift_frontend::Variable;
+use hexagon_filetests::TEST_MEMORY;
 
 /// The size of a stack slot, and what a callee may use at the pointer that it is given.
 pub const SMALL: i32 = 32;
@@ -15,7 +17,8 @@ pub const SMALL: i32 = 32;
 #[derive(Clone, Copy)]
 pub enum Base {
     Value(Value),
-    Slot(StackSlot),
+    /// A field of a stack slot, by its offset.
+    Slot(StackSlot, i32),
     /// A pointer that a loop steps.
     Stepped(Variable),
     /// A pointer plus a loop's counter times a size.
@@ -37,10 +40,10 @@ pub struct Array {
 
 /// Where one access goes.
 #[derive(Clone, Copy)]
-struct Place {
-    address: Value,
-    offset: i32,
-    flags: MemFlagsData,
+pub struct Place {
+    pub address: Value,
+    pub offset: i32,
+    pub flags: MemFlagsData,
 }
 
 impl Generator<'_, '_> {
@@ -66,40 +69,75 @@ impl Generator<'_, '_> {
             let (base, alignment) = (Base::Value(base), style.alignment);
             self.arrays.push(Array { base, alignment, is_small, element: 4, flags });
         }
+        if style.memory && (style.pinned_register || style.bare_accesses || self.c.one_in(6)) {
+            self.part(Self::declare_global);
+        }
         for _ in 0..style.stack_slots {
             self.part(Self::declare_slot);
         }
         if style.memory && self.c.one_in(4) {
-            let table = self.b.create_global_value(GlobalValueData::Symbol {
-                name: ExternalName::testcase("__test_memory"),
-                offset: (memory::TABLE.start as i64 + 16 * self.c.i64(0..8)).into(),
-                colocated: self.c.bool(),
-                tls: false,
-            });
-            let base = Base::Value(self.b.ins().symbol_value(I32, table));
+            let offset = memory::TABLE.start + 16 * self.c.usize(0..8);
+            let base = Base::Value(self.symbol(offset));
             let flags = plain.with_notrap().with_readonly().with_can_move();
             self.arrays.push(Array { base, alignment: 16, is_small: true, element: 4, flags });
         }
     }
 
+    /// The address of the byte `offset` of the test memory.
+    fn symbol(&mut self, offset: usize) -> Value {
+        let symbol = self.b.create_global_value(GlobalValueData::Symbol {
+            name: ExternalName::testcase("__test_memory"),
+            offset: (offset as i64).into(),
+            colocated: !self.c.one_in(4),
+            tls: false,
+        });
+        self.b.ins().symbol_value(I32, symbol)
+    }
+
+    /// An array at a symbol or at a number. It lies where the last argument's does, so it has the
+    /// same alias region.
+    fn declare_global(&mut self) {
+        let window = if self.style.disjoint { memory::LOW } else { memory::HIGH };
+        let offset = window.start + memory::WINDOW / 2 + 16 * self.c.usize(..3);
+        let address = match self.c.one_in(if self.style.pinned_register { 2 } else { 5 }) {
+            true => self.constant_of(I32, u128::from(TEST_MEMORY.start) + offset as u128),
+            false => self.symbol(offset),
+        };
+        let last = *self.arrays.last().expect("an argument's array");
+        let (base, element) = (Base::Value(address), self.c.pick(&[1, 2, 4, 8]));
+        let array = Array { base, element, alignment: 16, ..last };
+        // It is listed twice, to be used as often as the arguments are.
+        self.arrays.extend([array; 2]);
+    }
+
     fn declare_slot(&mut self) {
         let shift = self.c.pick(&[2, 3, 3, 3, 4, 5]);
-        let data = StackSlotData::new(StackSlotKind::ExplicitSlot, SMALL as u32, shift);
+        let start = self.c.pick(&[0, 0, 1, 2, 40]) << shift;
+        let data = StackSlotData::new(StackSlotKind::ExplicitSlot, (start + SMALL) as u32, shift);
         let (slot, input) = (self.b.create_sized_stack_slot(data), self.c.pick(&self.inputs));
         let filler = self.fold(self.trips, input);
+        let base = Base::Slot(slot, start);
+        let pointer = self.c.bool().then(|| self.base_address(base));
         for offset in (0..SMALL).step_by(4) {
-            let address = self.b.ins().stack_addr(I32, slot, offset);
+            let (address, rest) = match pointer {
+                Some(pointer) => (pointer, offset),
+                None => (self.b.ins().stack_addr(I32, slot, start + offset), 0),
+            };
             let word = self.with_number(Imul, filler, (2 * offset + 1).into());
-            self.b.ins().store(MemFlagsData::trusted(), word, address, 0);
+            self.b.ins().store(MemFlagsData::trusted(), word, address, rest);
         }
-        let (base, flags) = (Base::Slot(slot), MemFlagsData::new().with_notrap());
+        let flags = MemFlagsData::new().with_notrap();
         self.arrays.push(Array { base, alignment: 1 << shift, is_small: true, element: 4, flags });
     }
 
     pub fn base_address(&mut self, base: Base) -> Value {
         match base {
             Base::Value(value) => value,
-            Base::Slot(slot) => self.b.ins().stack_addr(I32, slot, 0),
+            Base::Slot(slot, 0) => self.b.ins().stack_addr(I32, slot, 0),
+            Base::Slot(slot, start) => {
+                let address = self.b.ins().stack_addr(I32, slot, 0);
+                self.with_number(Iadd, address, start.into())
+            }
             Base::Stepped(pointer) => self.b.use_var(pointer),
             Base::Indexed(start, counter, size) => {
                 let counter = self.b.use_var(counter);
@@ -115,7 +153,7 @@ impl Generator<'_, '_> {
     }
 
     /// Inside a loop, mostly an array that the loop walks.
-    fn array(&mut self, is_written: bool) -> Option<Array> {
+    pub fn array(&mut self, is_written: bool) -> Option<Array> {
         let walked = self.loops.last().map_or(0, |innermost| innermost.first_array);
         let skip = if walked < self.arrays.len() && !self.c.one_in(5) { walked } else { 0 };
         let mut arrays = self.arrays[skip..].to_vec();
@@ -127,6 +165,9 @@ impl Generator<'_, '_> {
     fn place(&mut self, array: Array, ty: Type, count: i32, depth: u32) -> Place {
         let size = ty.bytes() as i32;
         let mut address = self.base_address(array.base);
+        if !array.is_small {
+            address = self.perhaps_pinned(address);
+        }
         let grain = if self.c.one_in(10) { 1 } else { size };
         let mut room = (SMALL - size * count) / grain;
         if room > 0 && self.c.one_in(if depth > 0 { 2 } else { 12 }) {
@@ -161,6 +202,11 @@ impl Generator<'_, '_> {
         Place { address, offset, flags }
     }
 
+    /// A place for a word, if any array can be written.
+    pub fn word_to_store(&mut self) -> Option<Place> {
+        self.array(true).map(|array| self.place(array, I32, 1, 0))
+    }
+
     /// The type that a value of `ty` has in `array`: the same, or a narrower integer.
     fn stored_type(&mut self, array: Array, ty: Type) -> Type {
         let bytes = if self.c.one_in(4) { self.c.pick(&[1, 2, 4, 16]) } else { array.element };
@@ -169,7 +215,7 @@ impl Generator<'_, '_> {
         narrower.filter(|found| matches!(ty, I16 | I32 | I64) && found.bits() <= 32).unwrap_or(ty)
     }
 
-    fn load_at(&mut self, place: Place, ty: Type, stored: Type) -> Value {
+    pub fn load_at(&mut self, place: Place, ty: Type, stored: Type) -> Value {
         let Place { address, offset, flags } = place;
         let (ins, is_signed) = (self.b.ins(), self.c.bool());
         match stored {
@@ -183,7 +229,7 @@ impl Generator<'_, '_> {
         }
     }
 
-    fn store_at(&mut self, place: Place, value: Value, stored: Type) {
+    pub fn store_at(&mut self, place: Place, value: Value, stored: Type) {
         let Place { address, offset, flags } = place;
         let value = self.settled(value);
         let (is_whole, ins) = (self.type_of(value) == stored, self.b.ins());

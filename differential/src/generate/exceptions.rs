@@ -3,7 +3,7 @@
 use super::Generator;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{BlockArg, ExceptionTableData, ExceptionTableItem, ExceptionTag};
-use cranelift_codegen::ir::{ExtFuncData, ExternalName, FuncRef, Function, InstBuilder, Value};
+use cranelift_codegen::ir::{FuncRef, Function, InstBuilder, Value};
 use std::sync::LazyLock;
 
 const TAGS: u32 = 3;
@@ -34,18 +34,24 @@ pub fn interpreted_throw() -> Function {
 }
 
 impl Generator<'_, '_> {
+    /// Nothing would catch what the entry function threw.
+    pub fn may_throw(&self) -> bool {
+        self.style.exceptions && !self.is_entry
+    }
+
     pub fn throw(&mut self) {
         let (test, [throws, rest]) = (self.condition(1), [(); 2].map(|()| self.b.create_block()));
         self.branch_on(test, throws, rest);
         self.b.switch_to_block(throws);
-        let signature = self.b.import_signature(interpreted_throw().signature.clone());
-        let name = ExternalName::testcase("throw");
-        let data = ExtFuncData { name, signature, colocated: true, patchable: false };
-        let (callee, tag) = (self.b.import_function(data), self.c.u32(..TAGS));
-        let args = [self.constant_of(I32, tag.into()), self.value(I32, 1)];
-        self.b.ins().call(callee, &args);
+        self.call_throw();
         self.b.ins().jump(rest, &[]);
         self.b.switch_to_block(rest);
+    }
+
+    pub fn call_throw(&mut self) {
+        let (callee, tag) = (self.import(&interpreted_throw()), self.c.u32(..TAGS));
+        let args = [self.constant_of(I32, tag.into()), self.value(I32, 1)];
+        self.b.ins().call(callee, &args);
     }
 
     /// Calls `callee`, through `address` if given. The entry function catches everything.

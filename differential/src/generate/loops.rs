@@ -3,6 +3,7 @@
 
 use super::Generator;
 use super::access::{Array, Base};
+use super::homes::Home;
 use cranelift_codegen::ir::Opcode::*;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::*;
@@ -13,8 +14,8 @@ use cranelift_frontend::Variable;
 #[derive(Clone)]
 pub struct Loop {
     pub counter: Variable,
-    start: Value,
-    step: i64,
+    pub start: Value,
+    pub step: i64,
     pub latch: Block,
     pub exit: Block,
     /// The index of the first array that it walks.
@@ -31,6 +32,13 @@ struct Count {
     bound: Value,
     /// Whether the counter stays small enough to index an array.
     is_small: bool,
+}
+
+/// Which of a count's values lives outside SSA form.
+#[derive(Clone, Copy)]
+enum Kept {
+    Counter,
+    Bound,
 }
 
 /// Variables, and what each iteration adds to them.
@@ -103,6 +111,7 @@ impl Generator<'_, '_> {
             false => (self.b.ins().isub(end, distance), end),
         };
         let (start, bound) = if step > 0 { (low, high) } else { (high, low) };
+        let [start, bound] = [start, bound].map(|end| self.perhaps_pinned(end));
         let counter = self.b.declare_var(ty);
         Count { counter, start, step, condition, bound, is_small: is_small && size <= 4 }
     }
@@ -161,6 +170,27 @@ impl Generator<'_, '_> {
         self.b.ins().brif(test, targets[0], &[], targets[1], &[]);
     }
 
+    /// Writes the counter or the bound to its home, if one has a home.
+    fn put_away(&mut self, count: &Count, home: Option<(Home, Kept)>) {
+        let Some((home, kept)) = home else { return };
+        let value = match kept {
+            Kept::Counter => self.b.use_var(count.counter),
+            Kept::Bound => count.bound,
+        };
+        self.write_home(home, value);
+    }
+
+    /// Reads it back.
+    fn fetch(&mut self, mut count: Count, home: Option<(Home, Kept)>) -> Count {
+        let Some((home, kept)) = home else { return count };
+        let value = self.read_home(home);
+        match kept {
+            Kept::Counter => self.b.def_var(count.counter, value),
+            Kept::Bound => count.bound = value,
+        }
+        count
+    }
+
     pub fn counted_loop(&mut self, nesting: u32) {
         let (mut count, first_array) = (self.count(), self.arrays.len());
         self.b.def_var(count.counter, count.start);
@@ -181,18 +211,27 @@ impl Generator<'_, '_> {
         let [top, body, latch, exit] = [(); 4].map(|()| self.b.create_block());
         let (tests_at_top, has_guard) =
             self.c.weighted(&[(3, (true, false)), (4, (false, true)), (1, (false, false))]);
+        let home = self.part(|this| this.home_for(count.start)).flatten();
+        let home = home.map(|home| (home, self.c.pick(&[Kept::Counter, Kept::Bound])));
+        self.put_away(&count, home);
         if tests_at_top {
             self.b.ins().jump(top, &[]);
             self.b.switch_to_block(top);
+            let count = self.fetch(count, home);
             let value = self.b.use_var(count.counter);
             self.test_count(&count, value, body, exit);
         } else if has_guard {
             self.test_count(&count, count.start, body, exit);
+        } else if self.style.mazes {
+            // A second entry makes it irreducible.
+            let test = self.condition(0);
+            self.branch_on(test, body, latch);
         } else {
             self.b.ins().jump(body, &[]);
         }
 
         self.b.switch_to_block(body);
+        self.fetch(count, home);
         let step_first = self.c.one_in(6);
         let mut early = if step_first { std::mem::take(&mut stepped) } else { Vec::new() };
         self.step(&early);
@@ -205,9 +244,12 @@ impl Generator<'_, '_> {
             let new = self.b.ins().iadd(old, stride);
             self.b.def_var(pointer, new);
         }
+        // A bound stays where it is, unless the body may have had another use for the place.
+        self.put_away(&count, home.filter(|home| !matches!(home, (Home::Slot(..), Kept::Bound))));
         if tests_at_top {
             self.b.ins().jump(top, &[]);
         } else {
+            let count = self.fetch(count, home);
             let value = if self.c.one_in(6) { old } else { self.b.use_var(count.counter) };
             self.test_count(&count, value, body, exit);
         }
@@ -260,14 +302,19 @@ impl Generator<'_, '_> {
 
     /// Generates the statements of `open`, and goes on in its latch.
     fn loop_body(&mut self, open: Loop, nesting: u32) {
-        let (latch, is_kernel) = (open.latch, self.style.is_kernel);
+        let (Loop { latch, exit, first_array, .. }, is_kernel) =
+            (open.clone(), self.style.is_kernel);
         self.loops.push(open);
         if is_kernel && nesting > 0 && self.c.one_in(4) {
             self.part(|this| this.counted_loop(nesting - 1));
         }
         let count = if is_kernel { self.style.statements } else { self.c.usize(1..=3) };
         let nests = self.style.branches && self.c.bool();
-        self.statements(count, if nests { nesting } else { 0 });
+        let has_tail = self.style.bare_accesses && first_array > 0 && self.c.bool();
+        self.statements(if has_tail { count / 3 } else { count }, if nests { nesting } else { 0 });
+        if has_tail {
+            self.part(|this| this.after_side_exit(exit, first_array));
+        }
         self.loops.pop();
         // Most front ends make no block for a latch that nothing else jumps to.
         let blocks = self.b.func.layout.blocks();

@@ -6,10 +6,18 @@
 
 mod access;
 mod calls;
+mod chains;
 mod choices;
+mod endless;
 mod exceptions;
+mod homes;
+mod idioms;
 mod loops;
+mod mazes;
+mod modes;
+mod pressure;
 mod scalars;
+mod state_loops;
 mod statements;
 mod streams;
 mod style;
@@ -17,6 +25,7 @@ mod values;
 mod vectors;
 
 pub use choices::{Choices, Omitted};
+pub use endless::stop;
 pub use exceptions::{emulated_throw, interpreted_throw};
 
 use crate::memory;
@@ -24,10 +33,11 @@ use access::Array;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::types::{I8, I32, I64};
 use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, Opcode, Signature};
-use cranelift_codegen::ir::{Type, UserFuncName, Value};
+use cranelift_codegen::ir::{StackSlot, Type, UserFuncName, Value};
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use hexagon_filetests::TEST_MEMORY;
+use homes::Home;
 use loops::Loop;
 use std::sync::LazyLock;
 use style::Style;
@@ -123,6 +133,8 @@ struct Generator<'a, 'c> {
     trips: Value,
     /// What can be accessed here, the arrays of the innermost loop last.
     arrays: Vec<Array>,
+    /// A slot of words that statements update, as they do variables.
+    state: Option<StackSlot>,
     /// The loops that are open, the innermost last.
     loops: Vec<Loop>,
     /// The block that works out the results from the variables.
@@ -161,6 +173,7 @@ impl Generator<'_, '_> {
             inputs,
             trips,
             arrays,
+            state: None,
             loops,
             end,
             is_entry,
@@ -169,6 +182,9 @@ impl Generator<'_, '_> {
             this.b.ins().set_pinned_reg(params[3]);
         }
         this.declare_arrays(&params[..pointers]);
+        if style.slot_state {
+            this.part(|this| this.declare_state());
+        }
         this.declare_variables(if is_entry { style.variables } else { style.variables / 2 });
         match style.stream.filter(|_| is_entry) {
             Some(element) => this.stream_loop([params[0], params[1]], element),
@@ -219,6 +235,13 @@ impl Generator<'_, '_> {
             if self.c.keep() & !self.c.one_in(8) {
                 let value = self.b.use_var(variable);
                 digest = self.fold(digest, value);
+            }
+        }
+        let pinned = self.style.pinned_register.then_some(Home::Pinned);
+        for home in self.state_words().into_iter().chain(pinned) {
+            if self.c.keep() & self.c.bool() {
+                let word = self.read_home(home);
+                digest = self.fold(digest, word);
             }
         }
         if self.is_entry {

@@ -20,7 +20,8 @@ impl<'a, 'c> Generator<'a, 'c> {
 
     pub fn integer(&mut self, ty: Type, depth: u32) -> Value {
         let rare = u32::from(!self.style.is_plain);
-        let rules: [(u32, Rule<'a, 'c>); 11] = [
+        let [chains, idioms] = [self.style.chains, self.style.idioms].map(u32::from);
+        let rules: [(u32, Rule<'a, 'c>); _] = [
             (16, Self::arithmetic),
             (5, Self::shift),
             (3, Self::bit_field),
@@ -28,6 +29,10 @@ impl<'a, 'c> Generator<'a, 'c> {
             (3, Self::resized),
             (2, Self::of_condition),
             (1, Self::clamped),
+            (2 + 20 * idioms, Self::joined),
+            (2 * idioms, Self::saturated),
+            (1 + 12 * chains, Self::chain),
+            (12 * chains, Self::of_condition),
             (4 * rare, Self::bitwise),
             (2 * rare, Self::division),
             (2 * rare, Self::overflowing),
@@ -280,7 +285,15 @@ impl<'a, 'c> Generator<'a, 'c> {
 
     pub fn comparison(&mut self, ty: Type, depth: u32) -> Value {
         let x = self.value(ty, depth);
-        let y = if self.c.one_in(3) { self.constant(ty) } else { self.value(ty, depth) };
+        let y = match self.c.u8(..6) {
+            0 | 1 => self.constant(ty),
+            2 | 3 if ty.is_vector() && !computes_nans(ty) => {
+                let small = self.c.i128(-20..130);
+                let lane = self.constant_of(ty.lane_type(), small as u128);
+                self.b.ins().splat(ty, lane)
+            }
+            _ => self.value(ty, depth),
+        };
         match computes_nans(ty) {
             true => self.b.ins().fcmp(self.c.pick(FloatCC::all()), x, y),
             false => self.b.ins().icmp(self.c.pick(IntCC::all()), x, y),
@@ -290,6 +303,8 @@ impl<'a, 'c> Generator<'a, 'c> {
     /// An `i8` that is 0 or 1.
     pub fn boolean(&mut self, depth: u32) -> Value {
         let made = self.part(|this| match this.c.u8(..10) {
+            _ if this.style.chains && !this.c.one_in(4) => this.chain_test(depth),
+            0..=5 if this.style.idioms => this.three_tests(),
             0..=3 if !this.flags.is_empty() && this.c.bool() => {
                 let flag = this.c.pick(&this.flags);
                 this.b.use_var(flag)
@@ -306,9 +321,10 @@ impl<'a, 'c> Generator<'a, 'c> {
                 this.binary(opcode, x, y)
             }
             7 => {
-                let (bits, condition) =
+                let ((bits, mask), condition) =
                     (this.bit_test(depth), this.c.pick(&[IntCC::Equal, IntCC::NotEqual]));
-                this.compare_with(condition, bits, 0)
+                let wanted = this.c.pick(&[0, 0, mask]);
+                this.compare_with(condition, bits, wanted)
             }
             _ => {
                 let ty = this.some_type(|ty| ty.is_int() || matches!(ty, F32 | F64));
@@ -318,17 +334,18 @@ impl<'a, 'c> Generator<'a, 'c> {
         made.unwrap_or_else(|| self.compare_with(IntCC::UnsignedGreaterThan, self.trips, 3))
     }
 
-    fn bit_test(&mut self, depth: u32) -> Value {
+    /// Some bits of an integer, and their mask.
+    fn bit_test(&mut self, depth: u32) -> (Value, i64) {
         let ty = self.integer_type();
         let (x, shift) = (self.value(ty, depth), self.c.u32(..ty.bits().min(64)));
         let mask = self.c.pick(&[1, 3, 1 << shift, 3 << shift]);
-        self.with_number(Band, x, mask)
+        (self.with_number(Band, x, mask), mask)
     }
 
     /// Any integer, to be tested against zero.
     pub fn condition(&mut self, depth: u32) -> Value {
         match self.c.u8(..10) {
-            0 => self.bit_test(depth),
+            0 => self.bit_test(depth).0,
             1 => {
                 let ty = self.integer_type();
                 self.value(ty, depth)

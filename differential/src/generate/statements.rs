@@ -17,10 +17,16 @@ impl<'a, 'c> Generator<'a, 'c> {
     pub fn body(&mut self) {
         if !self.is_entry {
             self.statements(3, 1);
+        } else if self.style.is_throng {
+            self.throng();
+        } else if self.style.is_kernel && self.style.slot_state && !self.c.one_in(4) {
+            self.state_loops();
         } else if self.style.is_kernel {
             self.part(|this| this.counted_loop(MAX_NESTING - 1));
             let count = self.c.usize(..2);
             self.statements(count, 1);
+        } else if self.style.popping_calls && self.c.bool() {
+            (0..8).for_each(|_| _ = self.part(Self::call_beside_fields));
         } else {
             self.statements(self.style.statements, MAX_NESTING);
         }
@@ -36,8 +42,9 @@ impl<'a, 'c> Generator<'a, 'c> {
     fn statement(&mut self, nesting: u32) {
         let (style, nests) = (self.style, nesting > 0);
         let only = |weight: u32, holds: bool| weight * u32::from(holds);
+        let calls = !self.callees.is_empty();
         let inner = nesting.saturating_sub(1);
-        let kinds: [(u32, Maker<'a, 'c>); 16] = [
+        let kinds: [(u32, Maker<'a, 'c>); _] = [
             (8, |this, _| this.assignment()),
             (if self.loops.is_empty() { 5 } else { 10 }, |this, _| this.reduction()),
             (2, |this, _| this.rotation()),
@@ -46,11 +53,18 @@ impl<'a, 'c> Generator<'a, 'c> {
             (only(6, style.atomics), |this, _| {
                 this.atomic().into_iter().for_each(|x| this.keep(x))
             }),
-            (only(8, !self.callees.is_empty()), |this, _| this.call()),
-            (only(4, style.exceptions && !self.is_entry), |this, _| this.throw()),
+            (only(8, calls), |this, _| this.call()),
+            (only(4, self.may_throw()), |this, _| this.throw()),
             (only(10, style.traps && !self.loops.is_empty()), |this, _| this.bounds_check()),
             (only(3, style.traps), |this, _| this.trap()),
-            (only(1, style.pinned_register), |this, _| this.pin()),
+            (only(4, style.pinned_register), |this, _| this.use_pinned()),
+            (only(80, self.state.is_some()), |this, _| this.use_state()),
+            (only(40, style.popping_calls && calls), |this, _| this.call_beside_fields()),
+            (only(20, style.chains), |this, _| this.tally()),
+            (only(60, style.bare_accesses), |this, _| this.bare_accesses()),
+            (only(10, style.crowded_calls && self.is_entry), |this, _| this.crowded_call()),
+            (only(8, style.endless_paths && nests), |this, _| this.endless_path()),
+            (only(10, style.mazes && nests && self.loops.len() < 2), Self::maze),
             (only(8, style.branches && nests), Self::branch),
             (only(1, style.branches && nests), Self::switch),
             (only(2, style.branches), |this, _| this.side_exit()),
@@ -98,21 +112,31 @@ impl<'a, 'c> Generator<'a, 'c> {
         self.b.def_var(flag, value);
     }
 
-    fn pin(&mut self) {
-        let value = self.value(I32, 1);
-        self.b.ins().set_pinned_reg(value);
-    }
-
     /// Makes some variable depend on `value`.
     pub fn keep(&mut self, value: Value) {
         let (variable, ty) = self.c.pick(&self.variables);
         if ty == self.type_of(value) {
             return self.b.def_var(variable, value);
         }
+        self.mix(value);
+    }
+
+    /// Folds `value` into the first variable, which is a word.
+    pub fn mix(&mut self, value: Value) {
         let word = self.variables[0].0;
         let old = self.b.use_var(word);
         let new = self.fold(old, value);
         self.b.def_var(word, new);
+    }
+
+    /// Combines `value` with a variable: in one operation, if it is an integer and one has its type.
+    pub fn accumulate(&mut self, value: Value) {
+        let ty = self.type_of(value);
+        let fitting = self.variables.iter().rfind(|&&(_, found)| found == ty && ty.is_int());
+        let Some(&(variable, _)) = fitting else { return self.mix(value) };
+        let (opcode, old) = (self.c.pick(&[Iadd, Isub, Bxor]), self.b.use_var(variable));
+        let new = self.binary(opcode, old, value);
+        self.b.def_var(variable, new);
     }
 
     /// A condition that seldom holds, so that loops get somewhere before it does.
@@ -184,7 +208,7 @@ impl<'a, 'c> Generator<'a, 'c> {
     }
 
     /// A triangle or a diamond, perhaps under a short-circuit condition.
-    fn branch(&mut self, nesting: u32) {
+    pub fn branch(&mut self, nesting: u32) {
         let [then, join] = [(); 2].map(|()| self.b.create_block());
         let otherwise = if self.c.bool() { self.b.create_block() } else { join };
         if self.c.one_in(6) {

@@ -29,11 +29,14 @@ impl Generator<'_, '_> {
         self.b.switch_to_block(body);
         let index = self.b.use_var(counter);
 
-        let mut leaves = Vec::new();
+        let (mut leaves, is_unsigned) = (Vec::new(), self.c.one_in(3));
         for _ in 0..self.c.usize(1..=3) {
             let (ty, address, offset) = self.element(arrays, element, index);
             let loaded = self.b.ins().load(ty, MemFlagsData::trusted(), address, offset);
-            leaves.push(self.resize(I32, loaded));
+            leaves.push(match is_unsigned && ty != I32 {
+                true => self.b.ins().uextend(I32, loaded),
+                false => self.resize(I32, loaded),
+            });
         }
         let mut variables = self.variables.clone();
         variables.retain(|&(_, ty)| ty == I32 || ty == I64);
@@ -41,7 +44,10 @@ impl Generator<'_, '_> {
             let (stores, variable) = (self.c.bool(), variables.pop());
             self.part(|this| {
                 let depth = this.c.u32(..4);
-                let value = this.lane_value(&leaves, depth);
+                let value = match leaves[..] {
+                    [x, y, ..] if this.c.one_in(6) => this.distance(x, y),
+                    _ => this.lane_value(&leaves, depth),
+                };
                 let Some((variable, ty)) = variable.filter(|_| !stores) else {
                     let (ty, address, offset) = this.element(arrays, element, index);
                     let value = this.resize(ty, value);
@@ -85,6 +91,11 @@ impl Generator<'_, '_> {
         made.unwrap_or(leaves[0])
     }
 
+    fn distance(&mut self, x: Value, y: Value) -> Value {
+        let difference = self.b.ins().isub(x, y);
+        self.b.ins().iabs(difference)
+    }
+
     fn lane_leaf(&mut self, leaves: &[Value]) -> Value {
         match self.c.u8(..8) {
             0 => {
@@ -109,10 +120,7 @@ impl Generator<'_, '_> {
                 let count = self.c.pick(&[count, count, 1, 8, 16]);
                 self.with_number(opcode, x, count)
             }
-            2 => {
-                let difference = self.b.ins().isub(x, y);
-                self.b.ins().iabs(difference)
-            }
+            2 => self.distance(x, y),
             3 => {
                 let (opcode, (low, high)) =
                     (self.c.pick(&[Iadd, Isub, Imul]), self.c.pick(&LIMITS));

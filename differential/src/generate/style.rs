@@ -40,6 +40,22 @@ pub struct Style {
     /// Whether the arrays are far apart, and say so with alias regions.
     pub disjoint: bool,
     pub pinned_register: bool,
+    /// Whether chains of masks, extensions and compares are common.
+    pub chains: bool,
+    /// Whether operations that join into one instruction are common.
+    pub idioms: bool,
+    /// Whether most accesses are bare, and many of them conditional.
+    pub bare_accesses: bool,
+    /// Whether statements keep state in a stack slot.
+    pub slot_state: bool,
+    /// Whether callees mostly pop arguments from the stack, and are given stack slots.
+    pub popping_calls: bool,
+    /// Whether some calls have many values live across them.
+    pub crowded_calls: bool,
+    pub endless_paths: bool,
+    pub mazes: bool,
+    /// Whether the function is instead very long, with very many values live throughout.
+    pub is_throng: bool,
 }
 
 impl Style {
@@ -55,7 +71,7 @@ impl Style {
             (40, &[F128]),
         ];
         types.extend(groups.iter().filter(|group| c.one_in(group.0)).flat_map(|group| group.1));
-        for (rarity, vectors) in [(8, VECTORS), (20, SHORT_VECTORS)] {
+        for (rarity, vectors) in [(6, VECTORS), (20, SHORT_VECTORS)] {
             if c.one_in(rarity) {
                 types.extend([c.pick(&vectors), c.pick(&vectors)]);
             }
@@ -64,6 +80,11 @@ impl Style {
         let stream = c.one_in(6).then(|| c.pick(&[I8, I8, I16, I16, I32]));
         let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });
         let callees = if c.one_in(if is_kernel { 15 } else { 3 }) { c.usize(1..=2) } else { 0 };
+        let slot_state = c.one_in(if is_kernel { 4 } else { 15 });
+        if slot_state {
+            types.push(I64);
+        }
+        let popping_calls = callees > 0 && c.bool();
         Self {
             types,
             variables: if is_crowded { c.usize(10..30) } else { c.usize(0..5) },
@@ -79,7 +100,7 @@ impl Style {
             loops: is_kernel || c.bool(),
             // A stream's arrays need not have the style's alignment.
             memory: stream.is_none() && !c.one_in(if is_kernel { 10 } else { 3 }),
-            stack_slots: if c.one_in(5) { c.usize(1..=2) } else { 0 },
+            stack_slots: if c.one_in(5) || popping_calls { c.usize(1..=2) } else { 0 },
             atomics: c.one_in(15),
             big_endian: c.one_in(15),
             traps: c.one_in(4),
@@ -87,6 +108,15 @@ impl Style {
             alignment: c.weighted(&[(3, 16), (3, 8), (1, 4), (1, 2), (2, 1)]),
             disjoint: c.one_in(3),
             pinned_register: has(settings, PINNED_REGISTER),
+            chains: c.one_in(4),
+            idioms: c.one_in(5),
+            bare_accesses: !slot_state && c.one_in(7),
+            slot_state,
+            popping_calls,
+            crowded_calls: callees > 0 && c.one_in(4),
+            endless_paths: c.one_in(10),
+            mazes: !is_kernel && c.one_in(6),
+            is_throng: c.one_in(500),
         }
     }
 }

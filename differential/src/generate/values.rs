@@ -162,6 +162,11 @@ impl Generator<'_, '_> {
         fitting.get(index.checked_rem(fitting.len())?).map(|&(found, _)| self.b.use_var(found))
     }
 
+    /// A value that mostly takes no instruction.
+    pub fn at_hand(&mut self, ty: Type) -> Value {
+        self.variable(ty).unwrap_or_else(|| self.spread(ty, self.trips))
+    }
+
     fn leaf(&mut self, ty: Type) -> Value {
         let in_loop = u32::from(!self.loops.is_empty());
         let loads = u32::from(!self.arrays.is_empty()) * (2 + 4 * in_loop);
@@ -199,6 +204,15 @@ impl Generator<'_, '_> {
             Some(&(variable, _)) => self.b.use_var(variable),
             None => self.constant_of(ty, 1),
         })
+    }
+
+    /// An integer that, in a loop, is unlikely to be the same in each iteration.
+    pub fn varying(&mut self, ty: Type, depth: u32) -> Value {
+        let x = self.value(ty, depth);
+        let Some(innermost) = self.loops.last().filter(|_| self.c.bool()) else { return x };
+        let counter = self.b.use_var(innermost.counter);
+        let counter = self.resize(ty, counter);
+        self.b.ins().iadd(x, counter)
     }
 
     pub fn values<const N: usize>(&mut self, ty: Type, depth: u32) -> [Value; N] {

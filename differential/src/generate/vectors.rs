@@ -66,8 +66,22 @@ impl Generator<'_, '_> {
                 let x = self.value(floats, depth);
                 self.unary(opcode, ty, x)
             }
+            (14, _) if is_full && width > 8 => self.widening_product(ty, depth),
             _ => self.arithmetic(ty, depth),
         }
+    }
+
+    /// A product of widened lanes, perhaps added to a vector.
+    fn widening_product(&mut self, ty: Type, depth: u32) -> Value {
+        let narrow = ty.split_lanes().expect("narrower lanes");
+        let opcode = self.c.pick(&[SwidenLow, SwidenHigh, UwidenLow, UwidenHigh]);
+        let [x, y] = self.values(narrow, depth).map(|x| self.unary(opcode, narrow, x));
+        let product = self.b.ins().imul(x, y);
+        if self.c.one_in(3) {
+            return product;
+        }
+        let sum = self.value(ty, 0);
+        self.b.ins().iadd(sum, product)
     }
 
     /// A vector with a scalar put in it.
