@@ -86,6 +86,10 @@ impl Case {
             (commands, functions) =
                 ("test run", format!("{}\n{functions}", generate::emulated_throw()));
         }
+        if self.trials.is_empty() {
+            // With no run line, only this makes the runner compile the functions.
+            commands = "test compile";
+        }
         let header = format!("{commands}\ntarget hexagon {}", settings.join(" "));
         let header = header.trim_end();
         match (self.trials.first(), &memory::functions()[..]) {
