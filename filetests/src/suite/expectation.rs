@@ -13,7 +13,12 @@ pub(super) fn filecheck(header: &Header, function: &ParsedFunction, text: &str) 
     let own = function.comments().map(|(line, comment)| (line, comment.text));
     let mut builder = CheckerBuilder::new();
     for (line, comment) in header.comments.iter().copied().chain(own) {
-        builder.directive(comment).map_err(|error| function.text.source.error(line, error))?;
+        // A directive needs a space after its colon even if its pattern is empty, and comments have
+        // lost theirs. Prose that happens to end in `not:` must stay prose.
+        let is_one_word = !comment.trim_start_matches(';').trim().contains(char::is_whitespace);
+        let directive =
+            builder.directive(&format!("{comment}{}", if is_one_word { " " } else { "" }));
+        directive.map_err(|error| function.text.source.error(line, error))?;
     }
     let fail = |cause: String| function.error(AnyEntity::Function, cause);
     let result = builder.finish().explain(text, NO_VARIABLES);
