@@ -1,6 +1,8 @@
 //! Calls through `cranelift-interpreter`. Its own driver recurses at every call, tail calls too,
 //! and cannot time out, so this one steps it.
 
+mod lanes;
+mod operations;
 mod state;
 
 use crate::{Call, Outcome, panics};
@@ -15,7 +17,7 @@ use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::{InterpreterState, LibCallValues};
 use cranelift_interpreter::state::{InterpreterFunctionRef, State};
 use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
-use state::{MappedState, MendedInstruction};
+use state::{MappedState, MendedInstruction, widening_load};
 use std::time::{Duration, Instant};
 
 /// The memory that the active frames may take, for their slots and their values.
@@ -110,10 +112,14 @@ impl<'a> Interpreter<'a> {
     }
 
     /// The interpreter's own step, mended: it takes the address of an indirect call for 64 bits
-    /// wide, it traps on the remainder of the least integer by -1, and it has no exceptions.
+    /// wide, it traps on the remainder of the least integer by -1, and it has no exceptions and
+    /// no loads that widen lanes.
     fn step(&mut self, inst: Inst) -> Result<ControlFlow<'a>> {
         let dfg = &self.state.get_current_function().dfg;
         let opcode = dfg.insts[inst].opcode();
+        if let Some(flow) = operations::evaluate(dfg, inst, self.state.current_frame()) {
+            return Ok(flow);
+        }
         if matches!(
             opcode,
             Opcode::CallIndirect | Opcode::ReturnCallIndirect | Opcode::TryCallIndirect
@@ -139,11 +145,22 @@ impl<'a> Interpreter<'a> {
         {
             return self.throw(&self.state.collect_values(dfg.inst_args(inst)));
         }
+        if opcode == Opcode::Store {
+            self.state.stored_vector = dfg.ctrl_typevar(inst);
+        }
         Ok(match step(&mut self.state, MendedInstruction(DfgInstructionContext::new(inst, dfg)))? {
             ControlFlow::Trap(CraneliftTrap::User(TrapCode::INTEGER_OVERFLOW))
                 if opcode == Opcode::Srem =>
             {
                 ControlFlow::Assign([DataValue::from_integer(0, dfg.ctrl_typevar(inst))?].into())
+            }
+            ControlFlow::Assign(loaded) if let Some((ty, is_signed)) = widening_load(opcode) => {
+                let bits = if is_signed { ty.lane_bits() } else { 128 };
+                let wide = lanes::split(&loaded[0], ty).into_iter();
+                let wide = wide.map(|lane| lanes::signed(lane, bits) as u128);
+                ControlFlow::Assign(
+                    [lanes::join(wide, dfg.value_type(dfg.first_result(inst)))].into(),
+                )
             }
             flow => flow,
         })

@@ -1,5 +1,6 @@
 //! What the interpreter steps through, with 32-bit addresses and `%__test_memory` where the emulator has it.
 
+use super::lanes::swap_bytes;
 use crate::TEST_MEMORY;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{
@@ -17,6 +18,8 @@ pub(super) struct MappedState<'a> {
     pub core: InterpreterState<'a>,
     /// Its stack is the test memory, so that accesses to both follow the same rules.
     pub test_memory: InterpreterState<'a>,
+    /// The type of the vector that is about to be stored, since a value does not know its lanes.
+    pub stored_vector: Type,
 }
 
 impl<'a> MappedState<'a> {
@@ -29,6 +32,7 @@ impl<'a> MappedState<'a> {
         Self {
             core: InterpreterState { native_endianness: Endianness::Little, ..core },
             test_memory,
+            stored_vector: types::INVALID,
         }
     }
 }
@@ -44,20 +48,53 @@ fn resolve(address: Address) -> Result<(bool, Address), MemoryError> {
     Ok((is_test, address))
 }
 
+/// For a load that widens lanes, the type that it reads and whether the lanes are signed.
+pub(super) fn widening_load(opcode: Opcode) -> Option<(Type, bool)> {
+    Some(match opcode {
+        Opcode::Uload8x8 => (types::I8X8, false),
+        Opcode::Sload8x8 => (types::I8X8, true),
+        Opcode::Uload16x4 => (types::I16X4, false),
+        Opcode::Sload16x4 => (types::I16X4, true),
+        Opcode::Uload32x2 => (types::I32X2, false),
+        Opcode::Sload32x2 => (types::I32X2, true),
+        _ => return None,
+    })
+}
+
+/// The flags of a little-endian access, and whether `flags` ask for the other order. The interpreter
+/// would not keep a big-endian vector's lanes apart.
+fn little(flags: MemFlagsData) -> (MemFlagsData, bool) {
+    let mut little = MemFlagsData::new();
+    if flags.aligned() {
+        little.set_aligned();
+    }
+    (
+        little.with_trap_code(flags.trap_code()),
+        flags.endianness(Endianness::Little) == Endianness::Big,
+    )
+}
+
 /// An instruction as the interpreter must see it: it would extend what `uload32` and `sload32`
-/// read to the type of their address.
+/// read to the type of their address, and a load that widens lanes is a plain one to it.
 pub(super) struct MendedInstruction<'a>(pub DfgInstructionContext<'a>);
 
 impl InstructionContext for MendedInstruction<'_> {
     fn controlling_type(&self) -> Option<Type> {
-        match self.data().opcode() {
+        match self.0.data().opcode() {
             Opcode::Uload32 | Opcode::Sload32 => Some(types::I64),
-            _ => self.0.controlling_type(),
+            opcode => widening_load(opcode).map(|load| load.0).or(self.0.controlling_type()),
         }
     }
 
     fn data(&self) -> InstructionData {
-        self.0.data()
+        match self.0.data() {
+            InstructionData::Load { opcode, arg, flags, offset }
+                if widening_load(opcode).is_some() =>
+            {
+                InstructionData::Load { opcode: Opcode::Load, arg, flags, offset }
+            }
+            data => data,
+        }
     }
 
     fn args(&self) -> &[Value] {
@@ -77,7 +114,10 @@ impl<'a> State<'a> for MappedState<'a> {
         flags: MemFlagsData,
     ) -> Result<DataValue, MemoryError> {
         let (is_test, address) = resolve(address)?;
-        if is_test { &self.test_memory } else { &self.core }.checked_load(address, ty, flags)
+        let (flags, is_big) = little(flags);
+        let memory = if is_test { &self.test_memory } else { &self.core };
+        let value = memory.checked_load(address, ty, flags)?;
+        Ok(if is_big { swap_bytes(&value, ty) } else { value })
     }
 
     fn checked_store(
@@ -87,6 +127,9 @@ impl<'a> State<'a> for MappedState<'a> {
         flags: MemFlagsData,
     ) -> Result<(), MemoryError> {
         let (is_test, address) = resolve(address)?;
+        let (flags, is_big) = little(flags);
+        let ty = if value.ty().is_vector() { self.stored_vector } else { value.ty() };
+        let value = if is_big { swap_bytes(&value, ty) } else { value };
         let memory = if is_test { &mut self.test_memory } else { &mut self.core };
         memory.checked_store(address, value, flags)
     }
