@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from .cache import cached
+from .cache import FOLDER, cached
 from .shell import BENCH, ROOT, Failed, call
 
 HARNESS = BENCH / "harness"
@@ -49,7 +49,7 @@ def _libc() -> list[Path]:
         (folder / "empty.c").write_text("int main(void) {}")
         command = ["env", "ZIG_VERBOSE_LINK=1", str(zig() / "zig"), "cc", "-O2", "-static"]
         command += ["-target", "hexagon-linux-musl", "-mcpu=hexagonv67", "empty.c"]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
+        done = subprocess.run(command, check=False, capture_output=True, text=True, cwd=folder)
         if done.returncode:
             raise Failed(f"zig cannot build musl: {done.stderr}")
         for word in done.stderr.split():
@@ -107,8 +107,16 @@ def link(program: Path, objects: Sequence[Path]) -> Path:
     return program
 
 
+@cache
+def emulator() -> tuple[str, ...]:
+    """The command that runs a program for Hexagon, and fails on a misaligned access."""
+    cargo = ["cargo", "run", "--quiet", "--locked", "--package", "hexagon-emulator", "--"]
+    return (*call(*cargo, FOLDER / "emulator", folder=ROOT).splitlines(), "-cpu", "v67")
+
+
 def emulate(program: Path, *plugins: str, seconds: int) -> str:
     """Runs a program and returns its output. A misaligned access fails the run."""
-    alignment = plugin(ROOT / "filetests/runtime/alignment.c")
-    flags = [word for name in (alignment, *plugins) for word in ("-plugin", name)]
-    return call("qemu-hexagon", "-cpu", "v67", *flags, program, seconds=seconds)
+    if plugins and "-plugin" not in emulator():
+        raise Failed("counting packets needs a QEMU that takes version 1 plugins, such as Debian 12's")
+    flags = [word for name in plugins for word in ("-plugin", name)]
+    return call(*emulator(), *flags, program, seconds=seconds)

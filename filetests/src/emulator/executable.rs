@@ -15,6 +15,9 @@ const THREAD_LOCAL_SIZE: usize = 64;
 
 const PINNED_REGISTER: u32 = 27;
 
+/// What an explicit trap loads a word from.
+const TRAP_ADDRESS: u32 = 1;
+
 const SIGILL: u32 = 4;
 const SIGBUS: u32 = 7;
 const SIGSEGV: u32 = 11;
@@ -172,6 +175,8 @@ impl Executable {
         let (pc, address) = (record.field(Field::FaultPc), record.field(Field::FaultAddress));
         let failure = match (record.field(Field::Status), image.trap_code(pc)) {
             (0, _) => return self.returned(record, signature),
+            // A packet's trap code does not excuse this.
+            (SIGBUS, _) if address != TRAP_ADDRESS => format!("misaligned access of {address:#x}"),
             (SIGSEGV | SIGBUS, Some(code)) => return Outcome::Trapped(code),
             (SIGSEGV | SIGBUS, None) => format!("crashed on address {address:#x}"),
             (SIGILL, _) => "met an illegal instruction".into(),

@@ -12,16 +12,14 @@ mod trampoline;
 pub use executable::Executable;
 
 use crate::input::inert;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use hexagon_emulator::{QEMU, cannot_start, strict_command};
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
 use std::time::Duration;
-
-const QEMU: &str = "qemu-hexagon";
 
 /// How to run the emulator, which is found on `PATH`.
 #[derive(Clone, Debug)]
@@ -29,8 +27,8 @@ const QEMU: &str = "qemu-hexagon";
 pub struct Emulator {
     /// The CPU time that one call may take.
     pub timeout: Duration,
-    /// Whether a misaligned access fails a call, as it would on the hardware. This needs a C
-    /// compiler for the host, and a QEMU that takes plugins.
+    /// Whether a misaligned access fails a call, as it would on the hardware. Before QEMU 11
+    /// this needs a C compiler for the host; from 11 on it cannot be turned off.
     pub checks_alignment: bool,
 }
 
@@ -70,19 +68,15 @@ impl Emulator {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let errors = folder.path().join("errors");
         write_executable(&folder.path().join("test"), program)?;
-        let mut command = Command::new(QEMU);
-        if self.checks_alignment {
-            fs::write(folder.path().join("alignment.so"), alignment_plugin()?)?;
-            command.args(["-plugin", "./alignment.so"]);
-        }
+        let unavailable = |error: anyhow::Error| Unavailable(format!("{error:#}"));
+        let mut command = match self.checks_alignment {
+            true => strict_command().map_err(unavailable)?,
+            false => Command::new(QEMU),
+        };
         // A core file, if QEMU leaves one, goes with the folder.
         command.arg("./test").current_dir(&folder).stdin(Stdio::null()).stdout(Stdio::piped());
-        let mut child = command.stderr(File::create(&errors)?).spawn().map_err(|error| {
-            Unavailable(format!(
-                "cannot start {QEMU}: {error}; it must be on PATH, and on Debian and Ubuntu \
-                 `apt-get install qemu-user` installs it"
-            ))
-        })?;
+        let child = command.stderr(File::create(&errors)?).spawn();
+        let mut child = child.map_err(cannot_start).map_err(unavailable)?;
         let mut output = Vec::new();
         let read = child.stdout.take().map(|pipe| pipe.take(output_size as u64));
         let read = read.map(|mut pipe| pipe.read_to_end(&mut output));
@@ -107,23 +101,4 @@ fn write_executable(path: &Path, bytes: &[u8]) -> io::Result<()> {
     #[cfg(unix)]
     fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
     Ok(())
-}
-
-/// The bytes of the plugin, which is built once in a process.
-fn alignment_plugin() -> Result<&'static [u8], Unavailable> {
-    static PLUGIN: OnceLock<Result<Vec<u8>, Unavailable>> = OnceLock::new();
-    let explain = |error| Unavailable(format!("cannot build the alignment plugin: {error:#}"));
-    PLUGIN.get_or_init(|| build_plugin().map_err(explain)).as_deref().map_err(Clone::clone)
-}
-
-fn build_plugin() -> Result<Vec<u8>> {
-    let folder = tempfile::tempdir()?;
-    fs::write(folder.path().join("alignment.c"), include_str!("../../runtime/alignment.c"))?;
-    let built = Command::new("cc")
-        .args(["-O2", "-shared", "-fPIC", "alignment.c", "-o", "alignment.so"])
-        .current_dir(&folder)
-        .output()
-        .context("it needs `cc`, which `apt-get install gcc` installs")?;
-    ensure!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    Ok(fs::read(folder.path().join("alignment.so"))?)
 }

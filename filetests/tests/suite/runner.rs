@@ -103,8 +103,41 @@ fn a_misaligned_access_fails_and_the_next_line_still_runs() {
         ; run: %lie(8) == 0
         ; run: %lie(0x10000) traps heap_oob";
     let crash = "actual crashed on address 0x80000000 at lie+";
-    assert_failures(&run(text), &["misaligned 4-byte load of 0x7fff0002 at lie+", crash]);
-    assert_failures(&run_with(&Suite::new(Mode::Run, Emulator::default()), text), &[crash]);
+    let report = run(text);
+    assert_failures(&report, &["actual misaligned ", crash]);
+    assert_failures(&report, &[" of 0x7fff0002 at lie+", crash]);
+}
+
+#[test]
+fn a_misaligned_access_is_no_trap() {
+    let report = run("test run
+        function %lie(i32) {
+            gv0 = symbol %__test_memory
+        block0(v0: i32):
+            v1 = symbol_value.i32 gv0
+            v2 = iadd v1, v0
+            store aligned v0, v2
+            return
+        }
+        ; run: %lie(0x10000) traps heap_oob
+        ; run: %lie(1) traps heap_oob");
+    assert_failures(
+        &report,
+        &["t.clif:11: %lie executed: expected trap heap_oob, actual misaligned"],
+    );
+}
+
+#[test]
+fn a_directive_may_be_empty() {
+    let check = |directives: &str| run(&format!("test cat\n{SPIN}{directives}"));
+    for end in ["\n", " \n", "\t\n", "\r\n", " \r\n"] {
+        let blank = format!("; check: jump block1\n; nextln:{end}; nextln: block1:\n");
+        assert_failures(&check(&blank), &[]);
+        assert_failures(&run(&format!("test cat\n{blank}{SPIN}")), &[]);
+        let too_far = format!("; check: block0\n; nextln:{end}; nextln: jump block1\n");
+        assert_failures(&check(&too_far), &["filecheck failed"]);
+        assert_failures(&check(&format!(";; This is prose, and does not:{end}")), &[]);
+    }
 }
 
 #[test]

@@ -8,7 +8,6 @@ use hexagon_isa::{CompiledFunction, Program, Reloc};
 use object::{Object, ObjectSymbol};
 use std::fmt::Write;
 use std::process::Command;
-use std::sync::OnceLock;
 use std::{fs, str};
 use tempfile::TempDir;
 
@@ -69,7 +68,12 @@ impl Folder {
     /// Runs a command, split at spaces, which must succeed and warn of nothing. Gives its output.
     pub fn bytes_from(&self, command: &str) -> Vec<u8> {
         let mut words = command.split_whitespace();
-        let output = Command::new(words.next().unwrap()).args(words).current_dir(&self.0).output();
+        self.output_of(Command::new(words.next().unwrap()).args(words))
+    }
+
+    fn output_of(&self, command: &mut Command) -> Vec<u8> {
+        let output = command.current_dir(&self.0).output();
+        let command = format!("{command:?}");
         let output = output.unwrap_or_else(|e| panic!("{command}: {e}; run scripts/install-tools"));
         let [said, errors] = [&output.stdout, &output.stderr].map(|o| String::from_utf8_lossy(o));
         let said: String = said.chars().filter(|c| !c.is_control()).take(2000).collect();
@@ -91,14 +95,10 @@ impl Folder {
 
     /// Runs `a.out`, which fails at any misaligned access.
     pub fn run(&self) -> Vec<u8> {
-        static PLUGIN: OnceLock<Vec<u8>> = OnceLock::new();
-        let plugin = PLUGIN.get_or_init(|| {
-            self.write("alignment.c", include_str!("../../../filetests/runtime/alignment.c"));
-            self.tool("cc -O2 -shared -fPIC alignment.c -o built.so");
-            self.read("built.so")
-        });
-        self.write("alignment.so", plugin);
-        self.bytes_from("prlimit --cpu=30 qemu-hexagon -plugin ./alignment.so ./a.out")
+        let qemu = hexagon_emulator::strict_command().unwrap();
+        let mut limited = Command::new("prlimit");
+        limited.arg("--cpu=30").arg(qemu.get_program()).args(qemu.get_args());
+        self.output_of(limited.arg("./a.out"))
     }
 
     /// Links `main.c.o` with `arguments`, and runs it. The program must reach its end.

@@ -15,6 +15,9 @@ const MUNMAP: u32 = 215;
 const MMAP: u32 = 222;
 const MPROTECT: u32 = 226;
 
+const SIGBUS: u32 = 7;
+const SIGSEGV: u32 = 11;
+
 static MAPPED: AtomicU32 = AtomicU32::new(0);
 static IMAGE: AtomicPtr<Image> = AtomicPtr::new(core::ptr::null_mut());
 
@@ -76,8 +79,6 @@ impl Memory for Pages {
 
 /// From now on, a fault in `image` prints its trap code and ends the program.
 pub fn exit_on_trap(image: Image) {
-    const SIGBUS: u32 = 7;
-    const SIGSEGV: u32 = 11;
     const SA_SIGINFO: u32 = 4;
     IMAGE.store(Box::into_raw(Box::new(image)), Relaxed);
     let action = [on_fault as *const () as u32, SA_SIGINFO, 0, 0, 0];
@@ -88,11 +89,18 @@ pub fn exit_on_trap(image: Image) {
     }
 }
 
-extern "C" fn on_fault(_signal: i32, _info: *const u8, context: &[u32; 49]) {
+extern "C" fn on_fault(signal: u32, info: &[u32; 4], context: &[u32; 49]) {
     // SAFETY: it was leaked before this handler was installed.
     let image = unsafe { &*IMAGE.load(Relaxed) };
-    // The PC is word 48 of the context under Linux and QEMU 7, and word 47 under QEMU 10.
-    let code = image.trap_code(context[48]).or(image.trap_code(context[47]));
+    let thread_pointer: u32;
+    // SAFETY: it only reads a register.
+    unsafe { core::arch::asm!("{} = ugp", out(reg) thread_pointer) };
+    // The PC follows the thread pointer, and QEMU 10 puts both a word lower than Linux does.
+    let pc = if context[47] == thread_pointer { context[48] } else { context[47] };
+    // A trap is a misaligned load from address 1. Any other misaligned access is a mistake.
+    let address = info[3];
+    assert!(signal != SIGBUS || address == 1, "misaligned access of {address:#x} at {pc:#x}");
+    let code = image.trap_code(pc);
     print(&format!("trapped with {}\n", code.expect("the fault is a trap")));
     exit(0)
 }
