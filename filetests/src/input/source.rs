@@ -28,17 +28,8 @@ impl Source {
 
     /// Decodes `bytes`: UTF-16 if they start with its byte-order mark, and otherwise UTF-8.
     /// Undecodable bytes become U+FFFD, which is harmless in a comment and an error elsewhere.
-    pub fn new(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        let bytes = bytes.into();
-        let mut text = match bytes[..] {
-            [0xff, 0xfe, ..] => from_utf16(&bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] => from_utf16(&bytes, u16::from_be_bytes),
-            _ => String::from_utf8(bytes)
-                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-        };
-        if text.starts_with('\u{feff}') {
-            text.remove(0);
-        }
+    pub fn new(name: &str, bytes: impl AsRef<[u8]>) -> Self {
+        let mut text = encoding_rs::UTF_8.decode(bytes.as_ref()).0.into_owned();
         // Where lines end in a bare CR, the first comment would swallow the rest of the file.
         if !text.trim_end().contains('\n') {
             text = text.replace('\r', "\n");
@@ -93,11 +84,6 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     input.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_SIZE, too_large());
     Ok(bytes)
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
 /// A path as messages show it.
