@@ -127,6 +127,31 @@ fn execute(text: &[u8]) -> Option<i32> {
 }
 
 #[test]
+fn only_the_backend_optimises() {
+    // Cranelift's optimiser would drop the first store, which the callee can see.
+    let text = "function u0:0(i32, i32) {
+        fn0 = u0:1()
+    block0(v0: i32, v1: i32):
+        store notrap aligned v0, v0
+        brif v1, block1, block2
+    block1:
+        v2 = iadd v1, v1
+        store notrap aligned v1, v0
+        return
+    block2:
+        call fn0()
+        jump block3
+    block3:
+        jump block3
+    }";
+    let (isa, function) = (isa_with(&[]), parse(text).remove(0));
+    let mut context = Context::for_function(function.clone());
+    context.optimize(&*isa, &mut ControlPlane::default()).unwrap();
+    context.compile(&*isa, &mut ControlPlane::default()).unwrap();
+    assert_eq!(context.func.to_string(), function.to_string());
+}
+
+#[test]
 fn a_text_section_runs() {
     let near = isa_with(&[("is_pic", "true")]);
     let (plain, veneered) = (text_section(&near, 0, false), text_section(&near, 0, true));
