@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .cache import cached
-from .measure import Build, Run, checked_run
+from .measure import Build, checked_run
 from .shell import call
 from .speed import Bench
 from .toolchain import C_FLAGS, HARNESS, clang, versions
@@ -17,25 +17,25 @@ _TO_WASM = ["clang-22", "--target=wasm32", "-mcpu=mvp", "-msign-ext", "-mbulk-me
 _TO_WASM += ["-nostdlib", *C_FLAGS, "-Wl,--no-entry,--export=setup,--export=run,--export=check"]
 
 
+def build(kernel: Workload, out: Path) -> Build:
+    """Leaves the module in `out`, exporting `setup`, `run` and `check`."""
+    sources = [*kernel.sources, HARNESS / "main.c"]
+    glue = HARNESS / "wasm_glue.c"
+
+    def fill(folder: Path) -> None:
+        call(*_TO_WASM, f"-I{HARNESS}", *sources, "-o", folder / "k.wasm")
+        call("wasm2c", "k.wasm", "-n", "k", "-o", "k.c", folder=folder)
+        flags = ["-O2", f"-I{folder}", "-idirafter/usr/include"]
+        for source in (folder / "k.c", glue, _RUNTIME):
+            clang(source, folder / f"{source.stem}.o", *flags)
+
+    inputs: list[str | Path] = [versions(), *_TO_WASM, *sources, glue, _RUNTIME]
+    folder = cached(f"{kernel.name}/wasm", inputs, fill)
+    shutil.copy(folder / "k.wasm", out / f"{Path(kernel.name).name}.wasm")
+    return Build(sorted(folder.glob("*.o")), kernel.driver_objects())
+
+
 def run(bench: Bench, kernels: Sequence[Workload], out: Path) -> None:
-    """Leaves each module in `out`, exporting `setup`, `run` and `check`."""
-
-    def measure(kernel: Workload) -> Run:
-        sources = [*kernel.sources, HARNESS / "main.c"]
-        glue = HARNESS / "wasm_glue.c"
-
-        def fill(folder: Path) -> None:
-            call(*_TO_WASM, f"-I{HARNESS}", *sources, "-o", folder / "k.wasm")
-            call("wasm2c", "k.wasm", "-n", "k", "-o", "k.c", folder=folder)
-            flags = ["-O2", f"-I{folder}", "-idirafter/usr/include"]
-            for source in (folder / "k.c", glue, _RUNTIME):
-                clang(source, folder / f"{source.stem}.o", *flags)
-
-        inputs: list[str | Path] = [versions(), *_TO_WASM, *sources, glue, _RUNTIME]
-        folder = cached(f"{kernel.name}/wasm", inputs, fill)
-        shutil.copy(folder / "k.wasm", out / f"{Path(kernel.name).name}.wasm")
-        return checked_run(kernel, Build(sorted(folder.glob("*.o")), kernel.driver_objects()))
-
     out.mkdir(parents=True, exist_ok=True)
-    for name, result in bench.each(kernels, measure):
+    for name, result in bench.each(kernels, lambda kernel: checked_run(kernel, build(kernel, out))):
         print(f"{name:16}{result.output.strip():>10}{result.packets:10}")

@@ -13,7 +13,7 @@ ROOT = HERE.parent.parent
 BUILD = HERE / "target"
 TRIPLE = "hexagon-unknown-linux-musl"
 
-# The benchmarks know how to install Zig and to build the emulator's plugin.
+# The benchmarks know how to install Zig and to start the emulator.
 sys.path.append(str(ROOT / "bench"))
 from hexbench import toolchain
 
@@ -38,6 +38,11 @@ def compiler() -> Path:
 def runtime() -> Path:
     """Wasmtime for Hexagon without a compiler, so that a change to the backend leaves it alone."""
     return for_hexagon("runtime")
+
+
+def misreporting_runtime() -> Path:
+    """The runtime for tests that change what a fault reports."""
+    return for_hexagon("runtime", "--example=misreport").with_name("examples") / "misreport"
 
 
 def jit() -> Path:
@@ -108,4 +113,4 @@ def standard_library() -> Path:
 def emulator() -> list[str]:
     """The command that runs a program for Hexagon, and fails on a misaligned access as hardware does."""
     step(ROOT / "scripts/install-tools")
-    return ["qemu-hexagon", "-cpu", "v67", "-plugin", str(toolchain.plugin(ROOT / "filetests/runtime/alignment.c"))]
+    return list(toolchain.emulator())

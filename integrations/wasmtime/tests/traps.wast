@@ -120,3 +120,22 @@
 (assert_return (invoke "call" (i32.const 8) (i32.const 4) (i32.const 0)) (i32.const 2))
 (assert_return (invoke "grow") (i32.const 1))
 (assert_return (invoke "call" (i32.const 0) (i32.const 65536) (i32.const 4)) (i32.const 7))
+
+;; Accesses that can share a packet, of which either or both fault, in the reservation or beyond it.
+(module
+  (memory 1)
+  (func (export "two") (param i32 i32) (result i32)
+    (i32.add (i32.load8_u (local.get 0)) (i32.load8_u (local.get 1))))
+  (func (export "copy") (param i32 i32) (i32.store8 (local.get 1) (i32.load8_u (local.get 0)))))
+(assert_trap (invoke "two" (i32.const 0) (i32.const 0x10000)) "out of bounds memory access")
+(assert_trap (invoke "two" (i32.const 0x10000) (i32.const 0)) "out of bounds memory access")
+(assert_trap (invoke "two" (i32.const 0x10000) (i32.const 0x20000)) "out of bounds memory access")
+(assert_trap (invoke "two" (i32.const 0x10000) (i32.const 0x80000000)) "out of bounds memory access")
+(assert_trap (invoke "two" (i32.const 0x80000000) (i32.const 0x10000)) "out of bounds memory access")
+(assert_trap (invoke "two" (i32.const 0x80000000) (i32.const 0xc0000000)) "out of bounds memory access")
+(assert_trap (invoke "copy" (i32.const 0) (i32.const 0x10000)) "out of bounds memory access")
+(assert_trap (invoke "copy" (i32.const 0x10000) (i32.const 0)) "out of bounds memory access")
+(assert_trap (invoke "copy" (i32.const 0x10000) (i32.const 0x20000)) "out of bounds memory access")
+(assert_trap (invoke "copy" (i32.const 0x10000) (i32.const 0x80000000)) "out of bounds memory access")
+(assert_trap (invoke "copy" (i32.const 0x80000000) (i32.const 0x10000)) "out of bounds memory access")
+(assert_trap (invoke "copy" (i32.const 0x80000000) (i32.const 0xc0000000)) "out of bounds memory access")

@@ -39,7 +39,7 @@ pub fn invoke(module: &Module, path: &str, name: &str, args: &[&str]) -> Result<
 }
 
 fn instantiate(module: &Module, argv: &[&str]) -> Result<(Store<Wasi>, Instance)> {
-    let mut store = Store::new(module.engine(), Wasi::new(argv));
+    let mut store = crate::store::new(module.engine(), Wasi::new(argv));
     let instance = wasi::linker(module)?.instantiate(&mut store, module)?;
     Ok((store, instance))
 }

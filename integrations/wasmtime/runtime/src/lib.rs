@@ -5,6 +5,7 @@
 mod bench;
 mod exec;
 mod spec;
+mod store;
 mod wasi;
 
 use hexagon_wasmtime_shared::{MEMORY_RESERVATION, SCRIPT_MEMORY_RESERVATION, config};

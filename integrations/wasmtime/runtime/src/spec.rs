@@ -15,7 +15,7 @@ use wasmtime::{
 /// assertion that holds; a failure is any command that goes wrong.
 pub fn run(engine: &Engine, folder: &Path) -> Result<()> {
     let script = Script::load(folder)?;
-    let mut store = Store::new(engine, ());
+    let mut store = crate::store::new(engine, ());
     let linker = spectest(&mut store)?;
     let mut runner = Runner { folder, store, linker, instances: BTreeMap::new() };
     let (mut passed, mut failed) = (0, 0);

@@ -1,0 +1,27 @@
+//! Stores in which a misaligned access is not taken for a trap.
+#![expect(unsafe_code, reason = "it handles a signal")]
+
+use wasmtime::unix::StoreExt;
+use wasmtime::{Engine, Store};
+
+/// What an explicit trap loads a word from.
+const TRAP_ADDRESS: usize = 1;
+
+/// Wasmtime takes any fault in a packet with a trap code for that trap. A misaligned access there is
+/// the backend's mistake, so it ends the program, as it does under an emulator with a plugin.
+pub fn new<T>(engine: &Engine, data: T) -> Store<T> {
+    let mut store = Store::new(engine, data);
+    // SAFETY: the handler gets a valid `siginfo_t`, and calls only `write` and `_exit`.
+    unsafe {
+        store.set_signal_handler(|signal, info, _| {
+            let is_misaligned = signal == libc::SIGBUS && (*info).si_code == libc::BUS_ADRALN;
+            if is_misaligned && (*info).si_addr().addr() != TRAP_ADDRESS {
+                let message = "error: misaligned access\n";
+                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+                libc::_exit(128 + libc::SIGBUS);
+            }
+            false
+        });
+    }
+    store
+}
