@@ -16,7 +16,7 @@ def call(*command: object, seconds: int | None = None, folder: Path | None = Non
     words = [str(word) for word in command]
     try:
         done = subprocess.run(
-            words, capture_output=True, text=True, errors="replace", timeout=seconds, cwd=folder
+            words, check=False, capture_output=True, text=True, errors="replace", timeout=seconds, cwd=folder
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Failed(str(error)) from error

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import TypeVar
@@ -63,7 +64,7 @@ def passes(bench: Bench, workloads: Sequence[Workload]) -> None:
         compiler = bench.compiler.setting(setting)
         ratios = {
             name: [off / on for off, on in zip(astuple(figures), astuple(base[name]))]
-            for name, figures in bench.each(working, lambda w: our_figures(w, compiler))
+            for name, figures in bench.each(working, partial(our_figures, compiler=compiler))
         }
         if not ratios or len(ratios) < len(working):
             print(f"{setting:34}FAILED")

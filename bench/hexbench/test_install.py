@@ -27,6 +27,7 @@ class Installers(unittest.TestCase):
             env = os.environ | {"PATH": folder + os.pathsep + os.environ["PATH"]}
             for script in ("install-tools", "install-rust-src"):
                 with self.subTest(script):
-                    done = subprocess.run([ROOT / "scripts" / script], env=env, capture_output=True, text=True)
+                    path = ROOT / "scripts" / script
+                    done = subprocess.run([path], check=False, env=env, capture_output=True, text=True)
                     self.assertEqual((done.returncode, done.stdout), (0, ""))
                     self.assertIn("progress", done.stderr)
