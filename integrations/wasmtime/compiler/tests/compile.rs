@@ -19,26 +19,31 @@ fn succeed(folder: &Path, words: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-#[test]
-fn llvm_accepts_every_packet_of_a_module() {
+/// Compiles a module that has no jump table, and disassembles it with LLVM.
+fn listing(module: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     let succeed = |words: &[&str]| succeed(folder.path(), words);
-    succeed(&[
-        COMPILER,
-        "compile",
-        &format!("{TESTS}/module.wat"),
-        "module",
-        "enable_checkers=true",
-    ]);
+    succeed(&[COMPILER, "compile", &format!("{TESTS}/{module}"), "module", "enable_checkers=true"]);
     succeed(&["llvm-objcopy-22", "--dump-section=.text=text", "module", "copy"]);
 
-    // The module has no jump table, so the text is all packets, up to the zeros that fill its page.
+    // The text is all packets, up to the zeros that fill its page.
     let text = fs::read(folder.path().join("text")).unwrap();
     let words = text.chunks(4).take_while(|word| word != &[0; 4]);
     let bytes: String = words.flatten().map(|byte| format!("{byte:#x} ")).collect();
     fs::write(folder.path().join("bytes"), bytes).unwrap();
-    let listing =
-        succeed(&["llvm-mc-22", "-triple=hexagon", "-mcpu=hexagonv67", "--disassemble", "bytes"]);
+    succeed(&["llvm-mc-22", "-triple=hexagon", "-mcpu=hexagonv67", "--disassemble", "bytes"])
+}
+
+#[test]
+fn a_store_before_an_endless_loop_stays() {
+    // Only another thread or a signal handler could see it, so running the module shows nothing.
+    let listing = listing("spin.wat");
+    assert!(listing.contains("#1234567") && listing.contains("#7654321"), "{listing}");
+}
+
+#[test]
+fn llvm_accepts_every_packet_of_a_module() {
+    let listing = listing("module.wat");
     for wanted in ["allocframe", "call", "memd(", "sfrecipa"] {
         assert!(listing.contains(wanted), "no `{wanted}` in {listing}");
     }
