@@ -40,8 +40,17 @@ fn running_needs_only_the_emulator() {
         &stats,
         &["<stdin>:17: %ninefold(2): ", " packets\n1 run lines executed, 0 failed"],
     );
-    let message = folder.fail("PATH=$PWD/bin clif-util run --check-alignment in.clif");
-    assert_contains(&message, &["cannot build the alignment plugin", "`cc`"]);
+
+    // With no `cc`, only QEMU 11 can check alignment. The others must say so.
+    let lie = "function %f() -> i32 {\ngv0 = symbol %__test_memory\nblock0:\n\
+               v0 = symbol_value.i32 gv0\nv1 = load.i32 notrap aligned v0+2\nreturn v1\n}\n";
+    folder.write("lie.clif", format!("{lie}; run: %f() == 0\n"));
+    let output = folder.run("PATH=$PWD/bin clif-util run --check-alignment lie.clif 2>&1");
+    let said = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{said}");
+    if !said.contains("actual misaligned access of 0x7fff0002") {
+        assert_contains(&said, &["cannot build the alignment", "`cc`"]);
+    }
 }
 
 #[test]

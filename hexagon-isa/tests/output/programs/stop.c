@@ -12,7 +12,7 @@ void run(void), restart(void);
 int busy(int *, int), framed(int), early_exit(int), large_frame(int), aligned_slot(int), leaf(int),
     crowded_leaf(int *), tail_caller(int), switched(int), catcher(int);
 
-static uint32_t *stop, replaced, packets;
+static uint32_t *stop, replaced[4], length, packets;
 static int numbers[40] = {1, 2, 3};
 
 // Changes every callee-saved register, so that its own unwind entry matters.
@@ -39,15 +39,17 @@ static void on_fault(int signal, void *info, uint32_t *context) {
 }
 
 void next(void) {
-    if (stop) {
-        *stop = replaced;
-        while ((*stop & PARSE_BITS) != PARSE_BITS && (*stop & PARSE_BITS) != 0) stop++;
-    }
-    stop = stop ? stop + 1 : our_code;
+    memcpy(stop, replaced, 4 * length);
+    stop = stop ? stop + length : our_code;
     if (stop == our_code_end) put(&packets, 4), finish("", 0);
-    replaced = *stop;
-    packets += replaced != NOP;
-    *stop = FAULT;
+    packets += *stop != NOP;
+    // All of the packet goes: the rest would be an illegal one, on which QEMU 10 and 11 abort.
+    uint32_t parse;
+    length = 0;
+    do {
+        parse = (replaced[length] = stop[length]) & PARSE_BITS;
+        stop[length++] = FAULT;
+    } while (parse != PARSE_BITS && parse != 0);
     // What an earlier run saved must not pass for this one's.
     for (volatile uint32_t *word = stack_top - STACK_WORDS; word < stack_top; word++) *word = 0xdead0000;
     run();
