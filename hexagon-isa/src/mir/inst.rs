@@ -23,7 +23,7 @@ impl Guard {
 }
 
 /// An input that may be in a register or an immediate.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Operand {
     Reg(Reg),
     Number(i32),

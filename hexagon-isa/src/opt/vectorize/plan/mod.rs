@@ -1,7 +1,12 @@
-//! What a loop is made of, if it is one that can be vectorised.
+//! What a loop computes, if its iterations can be done side by side. Nothing here knows how wide
+//! a vector is, or what instructions work on one.
 
-use super::reduction::Reduction;
-use super::term::Terms;
+mod reduction;
+mod term;
+
+pub(super) use reduction::{Addend, Reduction};
+pub(super) use term::{Lane, Term, Terms};
+
 use crate::analysis::dependence::Streams;
 use crate::analysis::{Affine, Cfg, CountedLoop, Defs, Induction, KnownBits, Linear, Loops};
 use crate::mir::{Function, Inst};
@@ -9,30 +14,21 @@ use crate::target::{AddressMode, Op, Reg};
 use alloc::vec::Vec;
 use cranelift_codegen::{FxHashMap, FxHashSet};
 
-/// Each shifted load keeps a predicate for the whole loop.
-const MAX_SHIFTED: usize = 3;
-/// A loop that is known to be shorter is not worth aligning.
-const LEAST_PEELED: u32 = 64;
-
-/// How an array comes to be read or written at multiples of eight.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Alignment {
-    Known,
-    Tested,
-    /// It is read in aligned pairs, and shifted into place.
-    Shifted,
-}
+const FEEDS_BACK: &str = "its loads may read what earlier iterations store";
 
 /// An access that moves on by its own size in each iteration.
 pub(super) struct Array {
     pub inst: Inst,
     pub start: Linear,
-    pub alignment: Alignment,
 }
 
 impl Array {
     pub fn size(&self) -> i32 {
         self.inst.row().bytes.into()
+    }
+
+    pub fn bits(&self) -> u32 {
+        u8::BITS * u32::from(self.inst.row().bytes)
     }
 }
 
@@ -51,7 +47,7 @@ pub(super) enum Output {
     Next(usize),
 }
 
-pub(super) struct Shape<'a> {
+pub(super) struct Plan<'a> {
     pub this: CountedLoop,
     pub terms: Terms<'a>,
     pub streams: Streams,
@@ -64,13 +60,9 @@ pub(super) struct Shape<'a> {
     pub carried: Vec<Carried>,
     pub reductions: Vec<Reduction>,
     pub outputs: Vec<Output>,
-    /// Whether single iterations come first, until the first array is aligned.
-    pub peels: bool,
-    /// Whether the last round does the iterations left over, with its other lanes zeroed.
-    pub masks_last_round: bool,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> Plan<'a> {
     pub fn new(
         func: &Function,
         cfg: &Cfg,
@@ -78,11 +70,11 @@ impl<'a> Shape<'a> {
         known: &'a KnownBits,
         loops: &Loops,
         index: usize,
-    ) -> Result<Shape<'a>, &'static str> {
+    ) -> Result<Plan<'a>, &'static str> {
         let this = CountedLoop::of_one_block(func, cfg, defs, loops, index)?;
         let induction = Induction::new(func, defs, loops, index).ok_or("it has several entries")?;
         let streams = Streams::new(&induction, &func.blocks[this.header].insts);
-        let mut shape = Shape {
+        let mut plan = Plan {
             this,
             terms: Terms { known, writers: FxHashMap::default(), narrowest: 32 },
             streams,
@@ -92,34 +84,23 @@ impl<'a> Shape<'a> {
             carried: Vec::new(),
             reductions: Vec::new(),
             outputs: Vec::new(),
-            peels: false,
-            masks_last_round: false,
         };
-        shape.sort_insts(func, &induction).ok_or("an access does not walk up an array")?;
-        if shape.streams.has_unknown_conflicts() || shape.streams.feeds_back(shape.window()) {
-            return Err("its loads may read what earlier iterations store");
+        plan.sort_insts(func, &induction).ok_or("an access does not walk up an array")?;
+        if plan.streams.has_unknown_conflicts() {
+            return Err(FEEDS_BACK);
         }
-        shape.sort_values(func, &induction).ok_or("a value passes between its iterations")?;
-        shape.align().ok_or("its arrays cannot all be aligned")?;
-        let width = shape.terms.narrowest as i32;
-        shape.masks_last_round = width < 32
-            && shape
-                .arrays
-                .iter()
-                .all(|array| 8 * array.size() == width && array.inst.stored().is_none())
-            && shape.reductions.iter().all(Reduction::ignores_zeros)
-            && shape.this.known_trips().is_none_or(|trips| trips % shape.lanes() != 0);
-        Ok(shape)
+        plan.sort_values(func, &induction).ok_or("a value passes between its iterations")?;
+        Ok(plan)
     }
 
-    /// How many iterations a round does.
-    pub fn lanes(&self) -> u32 {
-        64 / self.terms.narrowest
+    /// How many iterations a vector of this many bytes holds.
+    pub fn lanes(&self, vector_bytes: u32) -> u32 {
+        u8::BITS * vector_bytes / self.terms.narrowest
     }
 
-    /// How many iterations ahead of the stores a load can be. A shifted one is a round early.
-    pub fn window(&self) -> i32 {
-        2 * self.lanes() as i32
+    /// Checks that loads may run `window` iterations ahead of the stores, if the arrays are apart.
+    pub fn allows_window(&self, window: i32) -> Result<(), &'static str> {
+        if self.streams.feeds_back(window) { Err(FEEDS_BACK) } else { Ok(()) }
     }
 
     fn sort_insts(&mut self, func: &Function, induction: &Induction) -> Option<()> {
@@ -137,8 +118,9 @@ impl<'a> Shape<'a> {
                 if bytes > 4 || step.as_number() != Some(bytes.into()) || !is_plain {
                     return None;
                 }
-                self.terms.narrowest = self.terms.narrowest.min(8 * u32::from(bytes));
-                self.arrays.push(Array { inst, start, alignment: Alignment::Tested });
+                let array = Array { inst, start };
+                self.terms.narrowest = self.terms.narrowest.min(array.bits());
+                self.arrays.push(array);
                 changes = true;
             }
             if !changes {
@@ -177,42 +159,5 @@ impl<'a> Shape<'a> {
             });
         }
         Some(())
-    }
-
-    fn align(&mut self) -> Option<()> {
-        let known = self.terms.known;
-        let is_aligned = |sum: &Linear| {
-            sum.constant % 8 == 0 && sum.terms.iter().all(|term| known.trailing_zeros(term) >= 3)
-        };
-        let (first, size) = (self.arrays[0].start.clone(), self.arrays[0].size());
-        let is_narrow = self.terms.narrowest < 32;
-        // The others can then lean on the first array, which is never shifted.
-        let leads = self.arrays[0].inst.stored().is_some() || !is_narrow;
-        self.peels = leads
-            && !is_aligned(&first)
-            && self.this.known_trips().is_none_or(|trips| trips >= LEAST_PEELED);
-        let mut shifted = 0;
-        for (index, array) in self.arrays.iter_mut().enumerate() {
-            let gap = (leads && array.size() == size).then(|| array.start.clone().plus(&first, -1));
-            let is_level = gap.as_ref().is_some_and(is_aligned) && (self.peels || index > 0);
-            let is_askew = gap.and_then(|gap| gap.as_number()).is_some_and(|gap| gap % 8 != 0);
-            let may_shift = array.inst.stored().is_none() && shifted < MAX_SHIFTED;
-            array.alignment = if is_level || !self.peels && is_aligned(&array.start) {
-                Alignment::Known
-            } else if may_shift && (is_narrow || is_askew) {
-                shifted += 1;
-                Alignment::Shifted
-            } else if is_askew {
-                return None;
-            } else {
-                Alignment::Tested
-            };
-        }
-        let tested = || self.arrays.iter().filter(|array| array.alignment == Alignment::Tested);
-        let clash = |a: &Array, b: &Array| {
-            let gap = a.start.clone().plus(&b.start, -1).as_number();
-            a.size() == b.size() && gap.is_some_and(|gap| gap % 8 != 0)
-        };
-        tested().all(|a| tested().all(|b| !clash(a, b))).then_some(())
     }
 }

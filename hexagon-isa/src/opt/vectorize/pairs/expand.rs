@@ -2,12 +2,13 @@
 //! left over.
 
 use super::lanes::Preamble;
+use super::layout::{Alignment, Layout};
 use super::round::{Last, State};
-use super::shape::{Alignment, Carried, Output, Shape};
 use crate::analysis::Linear;
 use crate::mir::{Block, Edge, Exit, Function, Inst, Regs};
 use crate::opt::loops::copies::start_count;
 use crate::opt::loops::guards::{all_of, long_and_apart};
+use crate::opt::vectorize::plan::{Carried, Output};
 use crate::target::{Op, Reg};
 use alloc::vec::Vec;
 
@@ -16,16 +17,16 @@ const USUAL_ROUNDS: u8 = 12;
 const USUAL_SINGLES: u8 = 3;
 
 /// `least` is the count below which the loop runs as it was.
-pub(super) fn run(func: &mut Function, shape: &Shape, least: u32) {
+pub(super) fn run(func: &mut Function, layout: &Layout, least: u32) {
     let start = func.new_block(false);
-    let (head, plain) = guard(func, shape, least, start);
-    let (main, values) = peel(func, shape, start, &head);
-    let rest = shape.this.trips.clone().plus(&head, -1);
-    let (block, values, left_over) = rounds(func, shape, main, values, head, &rest);
+    let (head, plain) = guard(func, layout, least, start);
+    let (main, values) = peel(func, layout, start, &head);
+    let rest = layout.plan.this.trips.clone().plus(&head, -1);
+    let (block, values, left_over) = rounds(func, layout, main, values, head, &rest);
 
-    let (this, mut insts) = (&shape.this, Vec::new());
+    let (this, mut insts) = (&layout.plan.this, Vec::new());
     let last = this.trips.clone().plus(&Linear::number(1), -1);
-    let outputs = shape.outputs.iter().map(|output| match output {
+    let outputs = layout.plan.outputs.iter().map(|output| match output {
         Output::Next(index) => values[*index],
         Output::Affine(affine) => moved(func, &mut insts, &affine.start, &affine.step, &last),
     });
@@ -33,11 +34,11 @@ pub(super) fn run(func: &mut Function, shape: &Shape, least: u32) {
     func.blocks[block].insts.append(&mut insts);
     match left_over.as_reg() {
         // Unless it must also serve long arrays that are misaligned, the old loop does the rest.
-        Some(count) if shape.arrays.iter().all(|array| array.alignment != Alignment::Tested) => {
+        Some(count) if !layout.alignments.contains(&Alignment::Tested) => {
             let args = values.into_iter().chain([count]).collect();
             unless_none(func, block, count, done, Edge { target: plain, args });
         }
-        _ => singly(func, shape, block, values, &left_over, done, 1),
+        _ => singly(func, layout, block, values, &left_over, done, 1),
     }
 }
 
@@ -58,20 +59,21 @@ fn moved(
 
 /// Ends the preheader with the choice between the loops. Returns how many iterations to peel,
 /// and the block that starts the old loop.
-fn guard(func: &mut Function, shape: &Shape, least: u32, fast: Block) -> (Linear, Block) {
+fn guard(func: &mut Function, layout: &Layout, least: u32, fast: Block) -> (Linear, Block) {
     let mut insts = Vec::new();
-    let (window, this, out) = (shape.window(), &shape.this, &mut insts);
+    let (window, this, out) = (layout.window(), &layout.plan.this, &mut insts);
     let trips = this.trips.build(func, out);
-    let mut holds = long_and_apart(func, out, this, &shape.streams, least as i32, Some(window));
+    let mut holds =
+        long_and_apart(func, out, this, &layout.plan.streams, least as i32, Some(window));
 
     let mut head = Linear::number(0);
-    if shape.peels {
-        let first = &shape.arrays[0];
+    if layout.peels {
+        let first = &layout.plan.arrays[0];
         let negated = first.start.times(-1).build(func, out);
         let log = first.size().ilog2() as i32;
         head = Linear::reg(func.emit(out, Op::Extractu, &[negated], &[3 - log, log]));
     }
-    let tested = shape.arrays.iter().filter(|array| array.alignment == Alignment::Tested);
+    let tested = layout.aligned(Alignment::Tested);
     let starts = tested.map(|array| array.start.clone().plus(&head, array.size()).build(func, out));
     let starts: Regs = starts.collect();
     let all = starts.into_iter().reduce(|a, b| func.emit(out, Op::Or, &[a, b], &[]));
@@ -86,7 +88,7 @@ fn guard(func: &mut Function, shape: &Shape, least: u32, fast: Block) -> (Linear
 /// runs any they leave to the target of `none`, with the arguments of the loop's edge `edge`.
 fn singly(
     func: &mut Function,
-    shape: &Shape,
+    layout: &Layout,
     block: Block,
     values: Regs,
     count: &Linear,
@@ -96,8 +98,8 @@ fn singly(
     if count.as_number() == Some(0) {
         return func.blocks[block].jump(none);
     }
-    let (entry, cloned) = shape.this.copy(func, values, count);
-    let data = &mut func.blocks[cloned.block(shape.this.end)];
+    let (entry, cloned) = layout.plan.this.copy(func, values, count);
+    let data = &mut func.blocks[cloned.block(layout.plan.this.end)];
     data.edges[1] = Edge { target: none.target, args: data.edges[edge].args.clone() };
     data.usual_trips = Some(USUAL_SINGLES);
     match count.as_reg() {
@@ -113,11 +115,11 @@ fn unless_none(func: &mut Function, block: Block, count: Reg, none: Edge, some: 
 }
 
 /// Returns the block that follows the first `head` iterations, and the loop's parameters there.
-fn peel(func: &mut Function, shape: &Shape, start: Block, head: &Linear) -> (Block, Regs) {
-    let (main, firsts) = (func.new_block(false), shape.this.firsts.clone());
+fn peel(func: &mut Function, layout: &Layout, start: Block, head: &Linear) -> (Block, Regs) {
+    let (main, firsts) = (func.new_block(false), layout.plan.this.firsts.clone());
     let values: Regs = firsts.iter().map(|first| func.new_reg(first.class())).collect();
     func.blocks[main].params = values.clone();
-    singly(func, shape, start, firsts.clone(), head, Edge { target: main, args: firsts }, 0);
+    singly(func, layout, start, firsts.clone(), head, Edge { target: main, args: firsts }, 0);
     (main, values)
 }
 
@@ -125,15 +127,15 @@ fn peel(func: &mut Function, shape: &Shape, start: Block, head: &Linear) -> (Blo
 /// the loop's parameters there, and how many iterations are left over.
 fn rounds(
     func: &mut Function,
-    shape: &Shape,
+    layout: &Layout,
     mut block: Block,
     firsts: Regs,
     from: Linear,
     rest: &Linear,
 ) -> (Block, Regs, Linear) {
     let mut preamble = Preamble::default();
-    let mut state = State::new(func, shape, &mut preamble, firsts.clone(), &from);
-    let (lanes, out) = (shape.lanes() as i32, &mut preamble.insts);
+    let mut state = State::new(func, layout, &mut preamble, firsts.clone(), &from);
+    let (lanes, out) = (layout.lanes() as i32, &mut preamble.insts);
     let mut compute = |op: Op, value: &Linear, imm: i32| {
         let folded =
             op.row().means.and_then(|means| means.evaluate(&[imm], &mut |_| value.as_number()));
@@ -143,24 +145,24 @@ fn rounds(
         })
     };
     // How many iterations the last round does at the least, if it must stand apart.
-    let apart = match shape.masks_last_round {
+    let apart = match layout.masks_last_round {
         true => 1,
-        false if shape.arrays.iter().any(|array| array.alignment == Alignment::Shifted) => lanes,
+        false if layout.alignments.contains(&Alignment::Shifted) => lanes,
         false => 0,
     };
     let looped =
         compute(Op::LsrImm, &rest.clone().plus(&Linear::number(apart), -1), lanes.ilog2() as i32);
-    let left_over = match shape.masks_last_round {
+    let left_over = match layout.masks_last_round {
         true => Linear::number(0),
         false => compute(Op::AndImm, rest, lanes - 1),
     };
     let count = rest.clone().plus(&left_over, -1);
-    let spare_bits = compute(Op::AndImm, &rest.times(-(shape.terms.narrowest as i32)), 63);
+    let spare_bits = compute(Op::AndImm, &rest.times(-(layout.plan.terms.narrowest as i32)), 63);
 
     let main = block;
     let round =
         |func: &mut Function, state: &mut State, preamble: &mut Preamble, last: Option<&Last>| {
-            state.round(func, shape, preamble, last).expect("its trial found every packed form")
+            state.round(func, layout, preamble, last).expect("its trial found every packed form")
         };
     if looped.as_number() != Some(0) {
         let (kernel, count) =
@@ -178,7 +180,7 @@ fn rounds(
     }
     let mut after = Vec::new();
     if apart > 0 {
-        let mask = shape.masks_last_round.then(|| {
+        let mask = layout.masks_last_round.then(|| {
             let out = &mut preamble.insts;
             let all = func.emit(out, Op::CombineImms, &[], &[-1, -1]);
             let spare_bits = spare_bits.build(func, out);
@@ -187,11 +189,11 @@ fn rounds(
         let last = Last { end: from.plus(&count, 1), mask };
         after.extend(round(func, &mut state, &mut preamble, Some(&last)));
     }
-    let values = shape.carried.iter().enumerate().map(|(index, kind)| match kind {
+    let values = layout.plan.carried.iter().enumerate().map(|(index, kind)| match kind {
         Carried::Counter(step) => {
             moved(func, &mut after, &Linear::reg(firsts[index]), step, &count)
         }
-        Carried::Reduction(which) => shape.reductions[*which].finish(
+        Carried::Reduction(which) => layout.gatherings[*which].finish(
             func,
             &mut after,
             state.values[index],

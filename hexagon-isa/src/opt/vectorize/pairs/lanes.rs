@@ -3,9 +3,9 @@
 //! Sums, products and logic need only the low bits of their operands, so they are done at the width
 //! that their user wants. The rest are done at a width that known bits show their operands to fit.
 
-use super::term::{Lane, Term, Terms};
 use crate::edit::Renaming;
-use crate::mir::{Function, Inst};
+use crate::mir::{Function, Inst, Operand};
+use crate::opt::vectorize::plan::{Lane, Term, Terms};
 use crate::target::{Op, Operator, Reg};
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
@@ -20,7 +20,7 @@ pub(super) struct Preamble {
     pub insts: Vec<Inst>,
     /// The copies of the loop's invariants.
     pub names: Renaming,
-    splats: FxHashMap<(Result<Reg, i32>, u32), Reg>,
+    splats: FxHashMap<(Operand, u32), Reg>,
 }
 
 pub(super) struct Lanes<'a> {
@@ -92,12 +92,12 @@ impl Lanes<'_> {
         pack.chunks(2).map(|two| self.emit(op, &[two[1], two[0]], &[])).collect()
     }
 
-    fn splat(&mut self, value: Result<Reg, i32>, bits: u32) -> Pack {
+    fn splat(&mut self, value: Operand, bits: u32) -> Pack {
         let Preamble { insts, names, splats } = &mut *self.preamble;
         let pair = *splats.entry((value, bits)).or_insert_with(|| {
             let word = match value {
-                Ok(reg) => names.get(reg),
-                Err(number) => self.func.emit(insts, Op::Set, &[], &[number]),
+                Operand::Reg(reg) => names.get(reg),
+                Operand::Number(number) => self.func.emit(insts, Op::Set, &[], &[number]),
             };
             let op = sized([Op::Vsplatb, Op::Vsplath, Op::Combine], bits);
             self.func.emit(insts, op, &[word; 2][..op.row().regs.len() - 1], &[])
@@ -108,7 +108,7 @@ impl Lanes<'_> {
     /// The low `bits` of `term` in each iteration.
     pub fn of(&mut self, term: Term, bits: u32) -> Option<Pack> {
         if let Some(number) = self.terms.number(term) {
-            return Some(self.splat(Err(number), bits));
+            return Some(self.splat(Operand::Number(number), bits));
         }
         let Term::Reg(reg) = term else { return self.apply(term, bits) };
         if let Some(known) = self.packs.get(&(reg, bits)) {
@@ -119,7 +119,7 @@ impl Lanes<'_> {
             None => {
                 let changes = |other: &Reg| other.overlaps(reg);
                 let mut changing = self.params.iter().chain(self.terms.writers.keys());
-                (!changing.any(changes)).then(|| self.splat(Ok(reg), bits))
+                (!changing.any(changes)).then(|| self.splat(Operand::Reg(reg), bits))
             }
         };
         self.packs.insert((reg, bits), pack.clone());

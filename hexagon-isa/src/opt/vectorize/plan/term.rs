@@ -9,7 +9,7 @@ use cranelift_codegen::FxHashMap;
 const RANGE_DEPTH: u32 = 4;
 
 #[derive(Clone, Copy)]
-pub(super) enum Term {
+pub(crate) enum Term {
     Reg(Reg),
     Number(i32),
     /// A part of the meaning of the instruction that writes this register.
@@ -27,7 +27,7 @@ impl From<Operand> for Term {
 
 /// A type of lane.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Lane {
+pub(crate) struct Lane {
     pub bits: u32,
     pub signed: bool,
 }
@@ -46,7 +46,7 @@ impl Lane {
     }
 }
 
-pub(super) struct Terms<'a> {
+pub(crate) struct Terms<'a> {
     pub known: &'a KnownBits,
     /// The instructions whose results change from one iteration to the next.
     pub writers: FxHashMap<Reg, Inst>,

@@ -1,11 +1,11 @@
 //! The instructions of one round: every load, then the work, then every store.
 
 use super::lanes::{Lanes, Pack, Preamble};
-use super::shape::{Alignment, Array, Carried, Shape};
-use super::term::Term;
+use super::layout::{Alignment, Layout};
 use crate::analysis::Linear;
 use crate::mir::{Access, Function, Inst, Regs};
 use crate::opt::loops::copies::advance;
+use crate::opt::vectorize::plan::{Array, Carried, Term};
 use crate::target::{Op, Reg};
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
@@ -56,28 +56,29 @@ impl State {
     /// The state before the first round, which starts at iteration `from` with these `values`.
     pub fn new(
         func: &mut Function,
-        shape: &Shape,
+        layout: &Layout,
         preamble: &mut Preamble,
         values: Regs,
         from: &Linear,
     ) -> State {
-        for inst in &shape.invariants {
+        for inst in &layout.plan.invariants {
             let copy = preamble.names.copy(func, inst);
             preamble.insts.push(copy);
         }
         let out = &mut preamble.insts;
-        let cursors = shape.arrays.iter().map(|array| {
-            let address = array.start.clone().plus(from, array.size()).build_virtual(func, out);
-            if array.alignment != Alignment::Shifted {
-                return Cursor { pointer: address, shifted: None };
-            }
-            let pointer = pair_at(func, out, address);
-            let place = func.emit(out, Op::ToPred, &[address], &[]);
-            Cursor { pointer, shifted: Some((load(func, out, array, pointer, 0), place)) }
-        });
+        let cursors =
+            layout.plan.arrays.iter().zip(&layout.alignments).map(|(array, &alignment)| {
+                let address = array.start.clone().plus(from, array.size()).build_virtual(func, out);
+                if alignment != Alignment::Shifted {
+                    return Cursor { pointer: address, shifted: None };
+                }
+                let pointer = pair_at(func, out, address);
+                let place = func.emit(out, Op::ToPred, &[address], &[]);
+                Cursor { pointer, shifted: Some((load(func, out, array, pointer, 0), place)) }
+            });
         let cursors = cursors.collect();
-        let gathered = shape
-            .reductions
+        let gathered = layout
+            .gatherings
             .iter()
             .map(|reduction| reduction.parts.iter().map(|part| part.0.start(func, out)).collect());
         State { values, cursors, gathered: gathered.collect() }
@@ -95,56 +96,60 @@ impl State {
     pub fn round(
         &mut self,
         func: &mut Function,
-        shape: &Shape,
+        layout: &Layout,
         preamble: &mut Preamble,
         last: Option<&Last>,
     ) -> Option<Vec<Inst>> {
-        let (params, terms) = (&shape.this.params(func), &shape.terms);
+        let (params, terms) = (&layout.plan.this.params(func), &layout.plan.terms);
         let mut lanes =
             Lanes { func, terms, preamble, insts: Vec::new(), packs: FxHashMap::default(), params };
-        let length = |array: &Array| array.size() * shape.lanes() as i32;
-        for (array, cursor) in shape.arrays.iter().zip(&mut self.cursors) {
+        let length = |array: &Array| array.size() * layout.lanes() as i32;
+        for (array, cursor) in layout.plan.arrays.iter().zip(&mut self.cursors) {
             if array.inst.stored().is_none() {
                 let pack = cursor.read(&mut lanes, array, length(array), last);
-                lanes.packs.insert((array.inst.def(), 8 * array.size() as u32), Some(pack));
+                lanes.packs.insert((array.inst.def(), array.bits()), Some(pack));
             }
         }
         let stored = match terms.narrowest {
-            32 => self.repeat(&mut lanes, shape),
-            _ => self.pack(&mut lanes, shape, last.and_then(|last| last.mask))?,
+            32 => self.repeat(&mut lanes, layout),
+            _ => self.pack(&mut lanes, layout, last.and_then(|last| last.mask))?,
         };
-        for ((array, cursor), pack) in shape.arrays.iter().zip(&self.cursors).zip(stored) {
+        for ((array, cursor), pack) in layout.plan.arrays.iter().zip(&self.cursors).zip(stored) {
             for (pair, offset) in pack.into_iter().zip((0..).step_by(8)) {
                 let store = Inst::new(Op::StoreD, &[cursor.pointer, pair], &[offset]);
                 lanes.insts.push(store.accessing(access(array)).at(array.inst.loc));
             }
         }
-        for (array, cursor) in shape.arrays.iter().zip(&mut self.cursors) {
+        for (array, cursor) in layout.plan.arrays.iter().zip(&mut self.cursors) {
             cursor.pointer = lanes.emit(Op::AddImm, &[cursor.pointer], &[length(array)]);
         }
         Some(lanes.insts)
     }
 
     /// Does the work with packed instructions, and returns what each store writes.
-    fn pack(&mut self, lanes: &mut Lanes, shape: &Shape, mask: Option<Reg>) -> Option<Vec<Pack>> {
-        for (reduction, gathered) in shape.reductions.iter().zip(&mut self.gathered) {
+    fn pack(&mut self, lanes: &mut Lanes, layout: &Layout, mask: Option<Reg>) -> Option<Vec<Pack>> {
+        for (reduction, gathered) in layout.gatherings.iter().zip(&mut self.gathered) {
             for (part, gathered) in reduction.parts.iter().zip(gathered) {
                 *gathered = part.0.gather(lanes, *gathered, mask)?;
             }
         }
-        let stores =
-            shape.arrays.iter().filter_map(|array| Some((array.inst.stored()?, array.size())));
-        stores.map(|(value, size)| lanes.of(Term::Reg(value), 8 * size as u32)).collect()
+        let stores = layout
+            .plan
+            .arrays
+            .iter()
+            .filter_map(|array| Some((array.inst.stored()?, array.bits())));
+        stores.map(|(value, bits)| lanes.of(Term::Reg(value), bits)).collect()
     }
 
     /// Does the work on words twice over, and returns what each store writes.
-    fn repeat(&mut self, lanes: &mut Lanes, shape: &Shape) -> Vec<Pack> {
-        let body = lanes.func.blocks[shape.this.header].clone();
+    fn repeat(&mut self, lanes: &mut Lanes, layout: &Layout) -> Vec<Pack> {
+        let body = lanes.func.blocks[layout.plan.this.header].clone();
         let mut names = lanes.preamble.names.clone();
         body.params.iter().zip(&self.values).for_each(|(&param, &value)| names.set(param, value));
         let [low, high] = [0, 1].map(|half| {
-            let changes =
-                |inst: &&Inst| inst.defs().iter().any(|def| shape.terms.writers.contains_key(def));
+            let changes = |inst: &&Inst| {
+                inst.defs().iter().any(|def| layout.plan.terms.writers.contains_key(def))
+            };
             for inst in body.insts.iter().filter(changes) {
                 match lanes.packs.get(&(inst.def(), 32)) {
                     Some(Some(pack)) => {
@@ -153,7 +158,7 @@ impl State {
                     _ => lanes.insts.push(names.copy(lanes.func, inst)),
                 }
             }
-            let stored = shape.arrays.iter().filter_map(|array| array.inst.stored());
+            let stored = layout.plan.arrays.iter().filter_map(|array| array.inst.stored());
             let stored: Regs = stored.map(|value| names.get(value)).collect();
             advance(&mut names, &body.params, &body.edges[0].args);
             stored
@@ -193,11 +198,11 @@ impl Cursor {
 }
 
 /// What a round would cost: its instructions, less those that will be dead.
-pub(super) fn trial(func: &mut Function, shape: &Shape) -> Option<Vec<Inst>> {
-    let (mut preamble, values) = (Preamble::default(), shape.this.params(func));
-    let mut state = State::new(func, shape, &mut preamble, values, &Linear::number(0));
-    let mut insts = state.round(func, shape, &mut preamble, None)?;
-    let sums = shape.carried.iter().zip(state.values);
+pub(super) fn trial(func: &mut Function, layout: &Layout) -> Option<Vec<Inst>> {
+    let (mut preamble, values) = (Preamble::default(), layout.plan.this.params(func));
+    let mut state = State::new(func, layout, &mut preamble, values, &Linear::number(0));
+    let mut insts = state.round(func, layout, &mut preamble, None)?;
+    let sums = layout.plan.carried.iter().zip(state.values);
     let sums =
         sums.filter_map(|(kind, value)| matches!(kind, Carried::Reduction(_)).then_some(value));
     let mut needed: Vec<Reg> = sums.chain(state.gathered.into_iter().flatten()).collect();

@@ -1,12 +1,11 @@
-//! Sums, minima and maxima over a whole loop. Each part of one is gathered in a register of its
-//! own while the rounds run, and they are put together at the end.
+//! Reductions in pairs. Each part of one is gathered in a register of its own while the rounds
+//! run, and they are put together at the end.
 
 use super::lanes::{Lanes, Pack, extreme_op};
-use super::term::{Lane, Term, Terms};
 use crate::analysis::Linear;
-use crate::mir::{BlockData, Function, Inst};
-use crate::target::{Op, Operator, Reg};
-use alloc::vec;
+use crate::mir::{Function, Inst};
+use crate::opt::vectorize::plan::{Addend, Lane, Reduction, Term, Terms};
+use crate::target::{Op, Reg};
 use alloc::vec::Vec;
 
 #[derive(Clone, Copy)]
@@ -29,7 +28,7 @@ pub(super) enum Method {
     },
 }
 
-pub(super) struct Reduction {
+pub(super) struct Gathering {
     /// Each with its sign in the sum. None if the accesses are words, and the loop's own
     /// instructions do the work.
     pub parts: Vec<(Method, i32)>,
@@ -37,60 +36,34 @@ pub(super) struct Reduction {
     extreme: Option<Op>,
 }
 
-impl Reduction {
-    /// For a parameter of the loop `body`, and what it gets next.
-    pub fn new(terms: &Terms, body: &BlockData, param: Reg, next: Reg) -> Option<Reduction> {
-        let reads = |reg: Reg| {
-            let operands = body.insts.iter().flat_map(Inst::uses).chain(&body.edges[0].args);
-            operands.filter(|operand| operand.overlaps(reg)).count()
-        };
-        let last = terms.writers.get(&next).filter(|_| reads(param) == 1 && reads(next) == 1)?;
-        let other = || match *last.uses() {
-            [a, b] if a == param => Some(Term::Reg(b)),
-            [a, b] if b == param => Some(Term::Reg(a)),
-            _ => None,
-        };
-        let mut reduction = Reduction { parts: Vec::new(), extreme: None };
-        match last.op {
-            Op::Min | Op::Max | Op::Minu | Op::Maxu => {
-                let (term, signed) = (other()?, matches!(last.op, Op::Min | Op::Max));
+impl Gathering {
+    /// None if no packed instruction does the work.
+    pub fn new(terms: &Terms, reduction: &Reduction) -> Option<Gathering> {
+        let mut gathering = Gathering { parts: Vec::new(), extreme: None };
+        match *reduction {
+            Reduction::Sum(_) if terms.narrowest == 32 => {}
+            Reduction::Sum(ref addends) => addends.iter().for_each(|it| gathering.add(terms, it)),
+            Reduction::WideSum(factors) => {
+                factors.iter().all(|&factor| terms.fits(factor, Lane::S16)).then_some(())?;
+                let method =
+                    Method::Across { op: Op::VrmpyhSum, terms: factors, bits: 16, flips: false };
+                gathering.parts.push((method, 1));
+            }
+            Reduction::Extreme { term, is_max, signed } => {
                 let holds = |lane: &Lane| terms.fits(term, *lane) && (signed || !lane.signed);
                 let lane = Lane::NARROW.into_iter().find(holds)?;
-                let is_max = matches!(last.op, Op::Max | Op::Maxu);
-                reduction.parts.push((Method::Extreme { term, is_max, lane }, 1));
-                reduction.extreme = Some(last.op);
-            }
-            Op::Add64 => reduction.parts.push((wide_product(terms, other()?)?, 1)),
-            _ => {
-                let mut addends = Vec::new();
-                let mut pending = vec![(next, 1)];
-                while let Some((reg, sign)) = pending.pop() {
-                    let is_link =
-                        |inst: &&Inst| (inst.is(Op::Add) || inst.is(Op::Sub)) && reads(reg) == 1;
-                    let is_kept = reg != next && body.edges[1].args.contains(&reg);
-                    match terms.writers.get(&reg).filter(is_link).filter(|_| !is_kept) {
-                        Some(link) => pending.extend([
-                            (link.regs[1], sign),
-                            (link.regs[2], if link.op == Op::Sub { -sign } else { sign }),
-                        ]),
-                        None => addends.push((reg, sign)),
-                    }
-                }
-                addends.swap_remove(addends.iter().position(|&addend| addend == (param, 1))?);
-                for (reg, sign) in addends.into_iter().filter(|_| terms.narrowest < 32) {
-                    reduction.add(terms, Term::Reg(reg), sign);
-                }
+                gathering.parts.push((Method::Extreme { term, is_max, lane }, 1));
+                let rows = if signed { [Op::Min, Op::Max] } else { [Op::Minu, Op::Maxu] };
+                gathering.extreme = Some(rows[usize::from(is_max)]);
             }
         }
-        Some(reduction)
+        Some(gathering)
     }
 
-    fn add(&mut self, terms: &Terms, term: Term, sign: i32) {
+    fn add(&mut self, terms: &Terms, addend: &Addend) {
+        let Addend { term, sign, factors: [a, b], distance } = *addend;
         let across = |op, terms, bits| Method::Across { op, terms, bits, flips: false };
         let are = |[a, b]: [Term; 2], first, second| terms.fits(a, first) && terms.fits(b, second);
-        let distance = terms.made_by(term, Op::Abs).map(|abs| Term::Reg(abs.uses()[0]));
-        let distance = distance.and_then(|difference| terms.operands(difference, Operator::Sub));
-        let [a, b] = terms.operands(term, Operator::Mul).unwrap_or([term, Term::Number(1)]);
         let method = match distance {
             Some(both) if are(both, Lane::U8, Lane::U8) => across(Op::VrsadubSum, both, 8),
             _ if are([a, b], Lane::U8, Lane::U8) => across(Op::VrmpybuSum, [a, b], 8),
@@ -137,21 +110,6 @@ impl Reduction {
         }
         if self.parts.is_empty() { first } else { sum.build(func, out) }
     }
-}
-
-/// A product of halves, as a 64-bit value.
-fn wide_product(terms: &Terms, term: Term) -> Option<Method> {
-    let factors = match terms.made_by(term, Op::Sxtw).map(|wide| Term::Reg(wide.uses()[0])) {
-        Some(word) => terms.operands(word, Operator::Mul).unwrap_or([word, Term::Number(1)]),
-        None => terms.made_by(term, Op::Mpy).map(|mpy| [1, 2].map(|n| Term::Reg(mpy.regs[n])))?,
-    };
-    let are_halves = factors.iter().all(|&factor| terms.fits(factor, Lane::S16));
-    are_halves.then_some(Method::Across {
-        op: Op::VrmpyhSum,
-        terms: factors,
-        bits: 16,
-        flips: false,
-    })
 }
 
 /// Folds the lanes of `pair` into one with `op`, and returns that as a word.
