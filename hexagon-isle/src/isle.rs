@@ -1,7 +1,9 @@
 //! Gives the rules a constructor for each row that computes a value, and compiles them.
 
 use crate::table::{Row, camel_case};
+use cranelift_isle::ast::Def;
 use cranelift_isle::codegen::CodegenOptions;
+use cranelift_isle::{lexer::Lexer, parser};
 use std::path::PathBuf;
 
 fn computing(rows: &[Row]) -> impl Iterator<Item = &Row> {
@@ -50,7 +52,33 @@ pub fn constructor_methods(rows: &[Row]) -> String {
     text + "} }\n"
 }
 
+/// Fails at the first rule of `source` that has no name. ISLE itself rejects a name given twice.
+pub fn require_names(source: &str) -> Result<(), String> {
+    // `compile` describes a syntax error better.
+    let defs = Lexer::new(0, source).and_then(parser::parse).unwrap_or_default();
+    let unnamed = defs.iter().find_map(|def| match def {
+        Def::Rule(rule) if rule.name.is_none() => Some(rule.pos.offset),
+        _ => None,
+    });
+    match unnamed {
+        Some(offset) => Err(format!("{}: the rule has no name", source[..offset].lines().count())),
+        None => Ok(()),
+    }
+}
+
 pub fn compile(sources: &[PathBuf]) -> Result<String, String> {
     let options = CodegenOptions { exclude_global_allow_pragmas: true, ..Default::default() };
     cranelift_isle::compile::from_files(sources, &options).map_err(|errors| format!("{errors:?}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::require_names;
+
+    #[test]
+    fn a_rule_needs_a_name() {
+        assert_eq!(require_names("(rule same 1 (f x) x)"), Ok(()));
+        let unnamed = require_names("(rule same (f x) x)\n\n(rule 1 (f 0) 1)");
+        assert_eq!(unnamed, Err("3: the rule has no name".into()));
+    }
 }

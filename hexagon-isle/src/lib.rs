@@ -27,6 +27,10 @@ pub fn generate(out: &Path) -> Result<Vec<PathBuf>, String> {
 
     cranelift_codegen_meta::generate_isle(out).map_err(|error| error.to_string())?;
     let mut sources = files_in(&rules_folder, "isle")?;
+    for file in &sources {
+        let source = fs::read_to_string(file).map_err(describe(file))?;
+        isle::require_names(&source).map_err(|why| format!("{}:{why}", file.display()))?;
+    }
     sources.extend([out.join("clif_lower.isle"), out.join("table.isle")]);
     write(&out.join("rules.rs"), &isle::compile(&sources)?)?;
     Ok(vec![table_folder, rules_folder])
