@@ -1,4 +1,4 @@
-//! Reads CLIF files, and runs filetests for the Hexagon backend under QEMU.
+//! Runs filetests for the Hexagon backend under QEMU.
 //!
 //! [`Source`] and [`ClifFile`] read a file, and [`Suite`] runs filetests. A test written in Rust
 //! can execute functions directly, and compare them with the interpreter:
@@ -26,25 +26,20 @@
 
 mod call;
 mod emulator;
-mod input;
 mod interpreter;
-mod panics;
-mod parallel;
-mod recorder;
-mod replace;
 mod run_line;
-mod settings;
 mod suite;
+
+use hexagon_reader::{input, panics};
 
 pub use call::{Call, Outcome};
 pub use emulator::{Emulator, Executable};
-pub use input::{ClifFile, Definitions, FunctionText, ParsedFunction, Source};
+pub use hexagon_reader::{
+    ClifFile, Definitions, FunctionText, ParsedFunction, Recorder, Settings, Source, Timings,
+    backend, check_pass_name, for_each_in_order, replace_file,
+};
 pub use interpreter::{Interpreter, interpret};
-pub use parallel::for_each_in_order;
-pub use recorder::{Recorder, Timings};
-pub use replace::replace_file;
 pub use run_line::RunLine;
-pub use settings::{Settings, backend, check_pass_name};
 pub use suite::{Mode, Report, Suite, Summary, find_files};
 
 /// The addresses of `%__test_memory`. It ends where a signed comparison would go wrong.

@@ -25,6 +25,18 @@ pub(crate) struct Packet {
 }
 
 impl Packet {
+    /// Whether the next packet is never reached through it.
+    pub fn ends_path(&self) -> bool {
+        let leaving = || self.words.iter().filter(|word| word.leaves());
+        let has = |wanted| leaving().any(|word| word.condition() == Some(wanted));
+        leaving().any(|word| {
+            word.op.row().negation_mask == 0
+                || word
+                    .condition()
+                    .is_some_and(|(pred, is_new, negated)| has((pred, is_new, !negated)))
+        })
+    }
+
     /// Decodes all of `code`.
     pub fn decode_all(code: &[u8]) -> Result<Vec<Packet>, String> {
         let (mut packets, mut offset) = (Vec::new(), 0);
@@ -139,12 +151,17 @@ impl Word {
         self.op.row().kind.is_branch() && self.op.row().negation_mask != 0
     }
 
-    /// Whether the packet after it is never reached through it: it jumps, or it is a trap, which
-    /// is an access to address 1.
-    pub fn ends_path(&self) -> bool {
-        let row = self.op.row();
+    /// Whether it jumps or traps, if it runs. A trap is an access to address 1.
+    fn leaves(&self) -> bool {
         let traps = self.op.mode() == Some(AddressMode::Absolute) && self.imms[0] == 1;
-        (row.kind == Kind::Jump || traps) && row.negation_mask == 0
+        self.op.row().kind == Kind::Jump || traps
+    }
+
+    /// The predicate that it runs under, whether that is new, and whether it is negated.
+    fn condition(&self) -> Option<(Reg, bool, bool)> {
+        let is_compound = self.op.row().compact && self.op.row().negation_mask != 0;
+        let guard = if is_compound { self.regs[0] } else { self.guard };
+        guard.is_some().then_some((guard, self.dot_new || is_compound, self.negated))
     }
 
     /// The hardware loop that it sets up.

@@ -69,7 +69,7 @@ pub(super) fn check(packets: &[Packet]) -> Result<(), String> {
             }
             state[n] = Registers::Wrong;
         }
-        if !packet.words.iter().any(|word| word.ends_path()) {
+        if !packet.ends_path() {
             flow(index + 1, state);
         }
     }

@@ -58,7 +58,7 @@ fn successors(
     let mut set_ups = BTreeMap::new();
     let mut graph: Graph = vec![SmallVec::new(); packets.len()];
     for (index, packet) in packets.iter().enumerate() {
-        if index + 1 < packets.len() && !packet.words.iter().any(Word::ends_path) {
+        if index + 1 < packets.len() && !packet.ends_path() {
             graph[index].push(index + 1);
         }
         for (offset, word) in packet.placed() {

@@ -7,7 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 #[derive(Default)]
-pub(crate) struct Panic {
+pub struct Panic {
     pub message: String,
     location: String,
 }
@@ -18,7 +18,7 @@ thread_local! {
 }
 
 /// Runs `work`. If it panics, prints nothing unless `RUST_BACKTRACE` is `full`.
-pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {
+pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {
     static INSTALL_HOOK: Once = Once::new();
     INSTALL_HOOK.call_once(|| {
         let usual = panic::take_hook();

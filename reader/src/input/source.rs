@@ -48,16 +48,16 @@ impl Source {
     }
 
     /// Where `part`, which is a slice of the text, starts.
-    pub(crate) fn offset_of(&self, part: &str) -> usize {
+    pub fn offset_of(&self, part: &str) -> usize {
         part.as_ptr().addr() - self.text.as_ptr().addr()
     }
 
     /// An error that gives the file, the line's number, `cause` and the line.
-    pub(crate) fn error(&self, line: usize, cause: impl Display) -> Error {
+    pub fn error(&self, line: usize, cause: impl Display) -> Error {
         anyhow!(self.message(line, cause))
     }
 
-    pub(crate) fn message(&self, line: usize, cause: impl Display) -> String {
+    pub fn message(&self, line: usize, cause: impl Display) -> String {
         let cause = cause.to_string();
         let mut cause = cause.lines().map(inert);
         let summary = cause.next().unwrap_or_default();
@@ -87,12 +87,12 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// A path as messages show it.
-pub(crate) fn display_path(path: &Path) -> String {
+pub fn display_path(path: &Path) -> String {
     if path == "-" { "<stdin>".into() } else { inert(&path.to_string_lossy()) }
 }
 
 /// Escapes the characters that a terminal would act on or hide.
-pub(crate) fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let mut shown = String::new();
     for c in text.chars() {
         if matches!(c, '\t' | '\\' | '\'' | '"') {

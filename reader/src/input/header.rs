@@ -6,7 +6,7 @@ use anyhow::Result;
 use target_lexicon::{Architecture, Triple};
 
 /// A header line, less its keyword and its comment. It has at least one word.
-pub(crate) struct Directive<'a> {
+pub struct Directive<'a> {
     pub line: usize,
     pub words: Vec<&'a str>,
 }
@@ -20,7 +20,7 @@ struct Target<'a> {
 /// A header, split into words. What the words mean is checked only when they are used, so that
 /// `compile` takes a file whose header is meant for another version or another target.
 #[derive(Default)]
-pub(crate) struct Header<'a> {
+pub struct Header<'a> {
     pub tests: Vec<Directive<'a>>,
     sets: Vec<Directive<'a>>,
     targets: Vec<Target<'a>>,

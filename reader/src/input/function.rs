@@ -21,8 +21,8 @@ const ADDRESS_ERRORS: [&str; 3] = ["pointer width", "global value with type i32"
 pub struct FunctionText<'a> {
     /// The file that it is in.
     pub source: &'a Source,
-    pub(crate) line: usize,
-    pub(crate) text: &'a str,
+    pub line: usize,
+    pub text: &'a str,
     pub(super) call_conv: CallConv,
 }
 
@@ -30,7 +30,7 @@ pub struct FunctionText<'a> {
 pub struct ParsedFunction<'a> {
     /// The function as written.
     pub function: Function,
-    pub(crate) text: FunctionText<'a>,
+    pub text: FunctionText<'a>,
     details: Details<'a>,
 }
 
@@ -136,7 +136,7 @@ impl<'a> ParsedFunction<'a> {
     }
 
     /// The comments in and after the function, each with its line in the file.
-    pub(crate) fn comments(&self) -> impl Iterator<Item = (usize, Comment<'a>)> {
+    pub fn comments(&self) -> impl Iterator<Item = (usize, Comment<'a>)> {
         let FunctionText { source, mut line, text, .. } = self.text;
         let mut offset = source.offset_of(text);
         self.details.comments.iter().map(move |comment| {
@@ -148,7 +148,7 @@ impl<'a> ParsedFunction<'a> {
     }
 
     /// An error that points at the definition of `entity`, or else at the function.
-    pub(crate) fn error(&self, entity: AnyEntity, cause: impl Display) -> Error {
+    pub fn error(&self, entity: AnyEntity, cause: impl Display) -> Error {
         let line = self.details.map.location(entity).map_or(1, |at| at.line_number);
         // The parser takes a declaration's line after it has looked at the next token.
         let is_declaration = matches!(
@@ -162,7 +162,7 @@ impl<'a> ParsedFunction<'a> {
         self.text.error_at(line, format_args!("in {}: {cause}", self.function.name))
     }
 
-    pub(crate) fn explain(&self, error: &hexagon_isa::Error) -> Error {
+    pub fn explain(&self, error: &hexagon_isa::Error) -> Error {
         match error {
             hexagon_isa::Error::Verifier(errors) => {
                 let messages = errors.0.iter().take(MAX_VERIFIER_ERRORS).map(|error| {
@@ -181,7 +181,7 @@ impl<'a> ParsedFunction<'a> {
     }
 
     /// Every name that the function declares, with the entity that declares it.
-    pub(crate) fn names(&self) -> impl Iterator<Item = (AnyEntity, &ExternalName)> {
+    pub fn names(&self) -> impl Iterator<Item = (AnyEntity, &ExternalName)> {
         let callees = self.function.dfg.ext_funcs.iter().map(|(id, data)| (id.into(), &data.name));
         let symbols = self.function.global_values.iter().filter_map(|(id, data)| match data {
             GlobalValueData::Symbol { name, .. } => Some((id.into(), name)),

@@ -12,9 +12,9 @@ mod scan;
 mod source;
 
 pub use function::{FunctionText, ParsedFunction};
-pub(crate) use header::{Directive, Header};
+pub use header::{Directive, Header};
 pub use source::Source;
-pub(crate) use source::{display_path, inert};
+pub use source::{display_path, inert};
 
 use crate::Settings;
 use anyhow::{Result, bail};
@@ -23,8 +23,8 @@ use std::collections::HashMap;
 
 /// A CLIF file, cut into a header and functions that are not parsed yet.
 pub struct ClifFile<'a> {
-    pub(crate) source: &'a Source,
-    pub(crate) header: Header<'a>,
+    pub source: &'a Source,
+    pub header: Header<'a>,
     functions: Vec<FunctionText<'a>>,
 }
 
