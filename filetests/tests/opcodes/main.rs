@@ -43,7 +43,7 @@ fn nans_are_canonical_by_default() -> Result<()> {
     cases.retain(|case| is_common(case) && floats::makes_nans(case.opcode));
     // The sign of a NaN is free.
     for case in &mut cases {
-        case.text = format!("{}\nv5 = fabs v9", case.text.replace("v5", "v9"));
+        case.text = format!("{}\nv5 = fabs v99", case.text.replace("v5", "v99"));
         case.detail = MAGNITUDE.into();
     }
     check(cases, "enable_nan_canonicalization=false", 200).map(drop)
