@@ -76,12 +76,14 @@ impl Executable {
         Ok(executable)
     }
 
-    fn new(backend: &Backend) -> Self {
+    /// Starts with no functions.
+    pub fn new(backend: &Backend) -> Self {
         let program = Program::new(backend);
         Self { program, functions: HashMap::new(), thread_locals: BTreeSet::new() }
     }
 
-    fn add(
+    /// Adds `function`, with `compiled` as its code.
+    pub fn add(
         &mut self,
         function: &Function,
         compiled: CompiledFunction,

@@ -219,6 +219,16 @@ impl<'a> Val<'a> {
         self.zext(I64) * other.zext(I64)
     }
 
+    /// The whole product of two signed words.
+    pub fn mul_wide_signed(self, other: Self) -> Self {
+        self.sext(I64) * other.sext(I64)
+    }
+
+    /// Shifts an `i64` by less than 64.
+    pub fn shift_left_unmasked(self, amount: Self) -> Self {
+        self.row("asl64", &[amount], &[I64])
+    }
+
     /// `self - a * b`, wrapping, where `a` is a word and `b` is of the type of `self`.
     pub fn minus_product(self, a: Self, b: Self) -> Self {
         if self.ty() == I32 {
@@ -284,10 +294,19 @@ impl<'a> Val<'a> {
 
     /// If this condition holds, returns from the routine with what `result` computes out of line.
     pub fn return_with(self, result: impl FnOnce() -> Self) {
+        self.return_if(true, result);
+    }
+
+    /// The same, for a condition that is not rare.
+    pub fn return_often(self, result: impl FnOnce() -> Self) {
+        self.return_if(self.body.cold.get(), result);
+    }
+
+    fn return_if(self, cold: bool, result: impl FnOnce() -> Self) {
         let body = self.body;
         let (exit, rest) = (body.new_block(), body.new_block());
         body.at_end(|at| at.ins().brif(self.value, exit, &[], rest, &[]));
-        let was_cold = body.cold.replace(true);
+        let was_cold = body.cold.replace(cold);
         body.enter(exit);
         body.return_(&[result()]);
         body.cold.set(was_cold);

@@ -2,11 +2,14 @@
 //!
 //! Each step multiplies the remainder by a reciprocal that is a little too small. Its part of the
 //! quotient is then never too large, so the remainder stays exact and never goes below zero.
+//!
+//! Only the first estimate of the reciprocal comes from the floating-point unit. It is a table
+//! look-up between exact conversions, so it heeds no rounding mode and raises no exception.
 
-use super::builder::{Val, power_of_two, repeat};
+use super::builder::{Val, repeat};
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::types::{F32, I32, I64, I128};
+use cranelift_codegen::ir::types::{F64, I32, I64, I128};
 
 /// The result that a routine returns.
 #[derive(Clone, Copy)]
@@ -29,30 +32,47 @@ fn last_step<'a>(quotient: Val<'a>, rest: Val<'a>, d: Val<'a>, part: Part) -> Va
     rest.lt(d).select(part.of(quotient, rest), part.of(quotient + 1, rest - d))
 }
 
-/// Two parts of the quotient of words, and what is left of `n`, which is less than twice `d`.
-fn steps32<'a>(n: Val<'a>, d: Val<'a>) -> [Val<'a>; 3] {
-    // With e = 1 - b - d·y, y·(1 + e + e²) is (1 - e³ - b·(1 + e + e²)) / d. Here |e³| < 2^-19.7,
-    // and rounding adds under 2^-21.9, so b = 2^-19 leaves both products short by 0 < δ < 2^-18.
-    let divisor = d.unsigned_to(F32);
-    let y = divisor.reciprocal_estimate();
-    let e = y.constant(1.0 - power_of_two(-19)).minus_fused(divisor, y);
-    let correction = e.plus_fused(e, e);
-    let refined = |rough: Val<'a>| rough.plus_fused(rough, correction).chop_unsigned(I32);
-    let first = refined(n.unsigned_to(F32) * y);
-    let reciprocal = refined((y.bitcast() + (32 << 23)).bitcast());
+/// Divides `n` by a `d` that is no greater, and of which `float` is the value with either sign.
+/// `finish` takes parts of the quotient, and what is left of `n`, which is less than twice `d`.
+fn steps32<'a>(
+    [n, d, float]: [Val<'a>; 3],
+    finish: impl Fn(&[Val<'a>], Val<'a>) -> Val<'a>,
+) -> Val<'a> {
+    // The reciprocals of these would overflow a signed word, or have hardly a bit.
+    (d - 3).ge((1 << 30) - 3).return_with(|| {
+        let one_or_two = (n >> 1).lt(d).select(n.constant(1), 2);
+        let first = d.lt(3).select(n >> (d - 1), one_or_two);
+        finish(&[first], n.minus_product(first, d))
+    });
 
-    // rest < d + 2³²δ, so before it is rounded down, `second` is short of rest / d by less than
-    // (rest / d)·δ + rest / 2³² < 2δ + 2³²δ² + d / 2³². That is below 1 for d ≤ 2³¹, and for a
-    // greater d the whole quotient is at most 1. Either way, one more subtraction is enough.
+    // The high word of the `f64` becomes the `f32` d / 2⁶⁴. Then z = 2³²/d · (1 - ε), and e is
+    // exactly 2³²ε, where -η < ε < η + d / 2³² and η is the error of the estimate.
+    let scaled = ((float.top_word() << 3) + (64 << 23)).bitcast();
+    let z = scaled.reciprocal_estimate().chop_unsigned(I64).high();
+    let e = d.negated() * z;
+
+    // With Q = n / d, `rough` is Q(1 - ε) and `first` is Q(1 - ε²), but for the fraction that the
+    // second product drops. The bias of 2⁻⁶ outweighs that. For Q < 2¹³, `first` is then short by
+    // under 0.92 before it is rounded down.
+    let rough = z.int(I64, -1 << 26) + n.mul_wide(z);
+    let first = (rough + rough.high().mul_wide_signed(e)).high();
     let rest = n.minus_product(first, d);
+    (n >> 13).lt(d).return_often(|| finish(&[first], rest));
+
+    // Now d < 2¹⁹, so |ε³| < 2^-19.7, and z(1 + ε + ε² - 2⁻¹⁹) is short of 2³²/d by under 2^-18.3
+    // of it. As rest / d < 2^17.4, `second` is short by under 0.6.
+    let correction = ((e - (1 << 13)).join(0) + e.mul_wide_signed(e)).high();
+    let reciprocal = (z.join(0) + z.mul_wide_signed(correction)).high();
     let second = rest.mul_high(reciprocal);
-    [first, second, rest.minus_product(second, d)]
+    finish(&[first, second], rest.minus_product(second, d))
 }
 
 pub(super) fn unsigned32<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
     n.lt(d).return_with(|| part.of(n.constant(0), n));
-    let [first, second, rest] = steps32(n, d);
-    last_step(first + second, rest, d, part)
+    steps32([n, d, d.unsigned_to(F64)], |parts, rest| {
+        let quotient = parts[1..].iter().fold(parts[0], |sum, &next| sum + next);
+        last_step(quotient, rest, d, part)
+    })
 }
 
 pub(super) fn signed32<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
@@ -62,20 +82,24 @@ pub(super) fn signed32<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
     // The signed result is built beside the unsigned steps, so that no negation has to follow them.
     let unlike = (n ^ d).lt_signed(0);
     let step = part.of(unlike.select(n.constant(1), -1), unlike.select(d.negated(), d));
-    let [first, second, rest] = steps32(dividend, divisor);
-    let result = start.minus_product(first, step).minus_product(second, step);
-    rest.lt(divisor).select(result, result - step)
+    steps32([dividend, divisor, d.signed_to(F64)], |parts, rest| {
+        let result = parts.iter().fold(start, |result, &next| result.minus_product(next, step));
+        rest.lt(divisor).select(result, result - step)
+    })
 }
 
-/// A reciprocal that makes `float(n) * reciprocal` short of `n / d` by under 2^-20.4 of it.
-fn low_reciprocal(d: Val) -> Val {
-    // With e = 1 - d·y, y·(1 + e)(1 + e²) is (1 - e⁴) / d, and e⁴ < 2^-26.4. There are five
-    // roundings of 2^-24: of d, of n, of both factors and of the product. The bias outweighs them.
-    let divisor = d.unsigned_to(F32);
-    let y = divisor.reciprocal_estimate();
-    let e = y.constant(1.0).minus_fused(divisor, y);
-    let better = y.plus_fused(y, e);
-    better.plus_fused(better, y.constant(-6.0 * power_of_two(-24)).plus_fused(e, e))
+/// For a δ from 2³¹ up to 2³² whose whole part is `top`, a word that is short of 2⁶³/δ by under
+/// 2^-22.2 of it.
+pub(super) fn low_reciprocal(top: Val) -> Val {
+    // The leading one carries into the exponent, to make the `f32` δ / 2⁶³. That is raised by the
+    // estimate's error, so that w fits a word. Then w = 2⁶³/δ · (1 - ε), with |ε| < 2^-5.57.
+    let scaled = ((top >> 8) + (((127 - 33) << 23) + 0x1_6000)).bitcast();
+    let w = scaled.reciprocal_estimate().chop_unsigned(I32);
+    // The factors are 2³¹(1 + ε) and 2³⁰(1 + ε²), and ε⁴ < 2^-22.28. Taking 3 from the second
+    // outweighs the fractions that are dropped from δ and from `product`.
+    let (product, first) = (top.mul_high(w), top.mul_wide(w).negated().high());
+    let second = (top.int(I64, ((1 << 31) - 3) << 32) - product.mul_wide(first)).high();
+    w.mul_high(first).mul_high(second) << 3
 }
 
 /// Divides by taking away `estimate(rest) * d`, until at most one more `d` is left. An estimate
@@ -95,10 +119,14 @@ fn reduce<'a>(
     last_step(quotient, rest, d, part)
 }
 
-/// Takes a step for every 21 bits of the quotient.
+/// Takes a step for every 22 bits of the quotient.
 fn steps64<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
-    let reciprocal = low_reciprocal(d);
-    reduce(n, d, part, |rest| (rest.unsigned_to(F32) * reciprocal).chop_unsigned(I64))
+    let zeros = d.clz().low();
+    let reciprocal = low_reciprocal(d.shift_left_unmasked(zeros).high());
+    reduce(n, d, part, |rest| {
+        let below = rest.low().mul_high(reciprocal).zext(I64);
+        (below + rest.high().mul_wide(reciprocal)) >> (zeros ^ 63)
+    })
 }
 
 pub(super) fn unsigned64<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
@@ -116,18 +144,18 @@ pub(super) fn signed64<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
 
 /// The arguments and the result are halves, the low one first.
 pub(super) fn unsigned128<'a>(halves: &[Val<'a>], part: Part) -> Vec<Val<'a>> {
-    // An `f32` cannot hold every value, so the estimate divides the leading 64 bits of each.
+    // The estimate divides the leading words.
     let leading = |x: Val<'a>| {
         let zeros = x.clz().narrow(I32);
-        ((x << zeros).high(), zeros)
+        ((x << zeros).high().high(), zeros)
     };
     let (n, d) = (halves[1].join(halves[0]), halves[3].join(halves[2]));
     let (divisor, divisor_zeros) = leading(d);
-    let reciprocal = low_reciprocal(divisor) * power_of_two(31);
+    let reciprocal = low_reciprocal(divisor);
     let result = reduce(n, d, part, |rest| {
         let (dividend, zeros) = leading(rest);
         // The ratio of the leading bits is below 2, so with 31 bits of fraction it fits a word.
-        let ratio = (dividend.unsigned_to(F32) * reciprocal).chop_unsigned(I32);
+        let ratio = dividend.mul_high(reciprocal);
         let ratio = zeros.gt(divisor_zeros).select(ratio.constant(0), ratio);
         (ratio.zext(I128) << 96) >> (zeros - divisor_zeros + 127)
     });

@@ -4,16 +4,13 @@ use super::builder::{Val, power_of_two};
 use cranelift_codegen::ir::types::F32;
 
 /// Rounds `x` by `method`, which need only take numbers small enough to have a fraction, and may
-/// lose their sign. It is told the magnitude from which every float is whole.
-fn rounded<'a>(x: Val<'a>, method: impl FnOnce(f64) -> Val<'a>) -> Val<'a> {
-    let (limit, limit_word) = if x.ty() == F32 {
-        (power_of_two(23), (127 + 23) << 23)
-    } else {
-        (power_of_two(52), (1023 + 52) << 20)
-    };
+/// lose their sign.
+fn rounded<'a>(x: Val<'a>, method: impl FnOnce() -> Val<'a>) -> Val<'a> {
+    // From this magnitude up, every float is whole.
+    let limit = if x.ty() == F32 { (127 + 23) << 23 } else { (1023 + 52) << 20 };
     // Adding zero makes a NaN quiet.
-    x.fabs().top_word().ge(limit_word).return_with(|| x + 0.0);
-    let whole = method(limit);
+    x.fabs().top_word().ge(limit).return_with(|| x + 0.0);
+    let whole = method();
     whole.with_top_word(whole.top_word() | x.top_word() & 1 << 31)
 }
 
@@ -22,26 +19,32 @@ fn chop(x: Val) -> Val {
 }
 
 pub(super) fn trunc(x: Val) -> Val {
-    rounded(x, |_| chop(x))
+    rounded(x, || chop(x))
 }
 
 pub(super) fn floor(x: Val) -> Val {
-    rounded(x, |_| {
+    rounded(x, || {
         let whole = chop(x);
         x.lt_float(whole).select(whole - 1.0, whole)
     })
 }
 
 pub(super) fn ceil(x: Val) -> Val {
-    rounded(x, |_| {
+    rounded(x, || {
         let whole = chop(x);
         whole.lt_float(x).select(whole + 1.0, whole)
     })
 }
 
 pub(super) fn nearest(x: Val) -> Val {
-    // The sum has no room for a fraction, so the addition does the rounding.
-    rounded(x, |limit| x.fabs() + limit - limit)
+    // Every step is exact, so the rounding mode does not matter.
+    rounded(x, || {
+        let count = x.fabs().chop_signed();
+        let whole = count.signed_to(x.ty());
+        // An odd count turns a tie into more than half.
+        let fraction = (x.fabs() - whole).bitcast() + (count & 1);
+        fraction.gt_signed(x.constant(0.5).bitcast()).select(whole + 1.0, whole)
+    })
 }
 
 const HALF_INFINITY: i64 = 0x7c00;

@@ -1,6 +1,7 @@
 //! Compares every routine with the host's arithmetic. `ROUTINE_CASES` sets how many times.
 
 mod cases;
+mod modes;
 
 use crate::target::Routine;
 use alloc::format;
