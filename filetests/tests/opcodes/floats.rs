@@ -54,7 +54,6 @@ pub fn makes_nans(opcode: Opcode) -> bool {
 pub fn evaluate(case: &Case, args: [u128; 3]) -> Option<Result<u128, Stop>> {
     use Opcode::*;
     let (from, to, x) = (case.operands[0], case.results[0], args[0]);
-    let needs_runtime = case.types().any(|ty| ty.lane_type() == F128);
     Some(Ok(match case.opcode {
         FcvtFromUint => from_int(to, x, false),
         FcvtFromSint => from_int(to, signed(x, from.lane_bits()) as u128, true),
@@ -71,8 +70,8 @@ pub fn evaluate(case: &Case, args: [u128; 3]) -> Option<Result<u128, Stop>> {
         Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Ceil | Floor | Trunc | Nearest | Fpromote
         | Fdemote => {
             match case.opcode {
-                _ if needs_runtime => return Some(Err(Stop::CannotRun)),
                 Fpromote | Fdemote => convert(from, to, x),
+                Sqrt if from.lane_type() == F128 => canonical(quad_root(Quad::from_bits(x))),
                 // The root in `f64` has so many spare bits that rounding it again does no harm.
                 Sqrt => {
                     let root = f64::from_bits(convert(from, F64, x) as u64).sqrt();
@@ -100,6 +99,27 @@ fn arithmetic<F: Float>(opcode: Opcode, [x, y, z]: [F; 3]) -> F {
         _ => x.round_to_integral(Round::NearestTiesToEven),
     };
     result.value
+}
+
+/// The soft-float crate has no square root, but it has an exact test for one.
+fn quad_root(x: Quad) -> Quad {
+    if x.is_nan() || x < Quad::ZERO {
+        return Quad::NAN;
+    } else if !x.is_finite_non_zero() {
+        return x;
+    }
+    let half_exponent = x.ilogb() >> 1;
+    let x = x.scalbn(-2 * half_exponent);
+    // No float lies between the product of two neighbours and the square of their mean.
+    let rounds_above = |bits: u128| {
+        let [lower, upper] = [bits, bits + 1].map(Quad::from_bits);
+        lower.mul_add(-upper, x).value > Quad::ZERO
+    };
+    let one = Quad::from_u128(1).value.to_bits();
+    let root = (0..=112).rev().fold(one, |known, bit| {
+        if rounds_above(known + (1 << bit) - 1) { known + (1 << bit) } else { known }
+    });
+    Quad::from_bits(root).scalbn(half_exponent)
 }
 
 fn signs_and_order<F: Float>(case: &Case, x: F, y: F) -> u128 {

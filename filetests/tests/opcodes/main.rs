@@ -7,6 +7,7 @@
 mod cases;
 mod floats;
 mod model;
+mod quad;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use cases::{Case, INPUT_WORDS, digest, words_in};
@@ -197,7 +198,6 @@ fn check_batch(backend: &Backend, cases: &[Case], inputs: usize) -> Result<Tally
 
 /// Compiles what cannot be run, and checks its imports or its refusal. Returns whether it is valid.
 fn compile_alone(backend: &Backend, case: &Case, function: &Function) -> Result<bool> {
-    let manual = include_str!("../../../docs/types.md");
     match backend.compile(&mut Context::for_function(function.clone())) {
         Err(Error::Verifier(_)) => return Ok(false),
         Err(error @ Error::Unsupported { .. }) if is_refused(case) => {
@@ -209,10 +209,7 @@ fn compile_alone(backend: &Backend, case: &Case, function: &Function) -> Result<
             for reloc in &compiled.relocs {
                 if let RelocTarget::External(name) = &reloc.target {
                     let name = name.display(None).to_string().replace('%', "");
-                    ensure!(
-                        name == "data" || manual.contains(&format!("`{name}`")),
-                        "imports {name}"
-                    );
+                    ensure!(name == "data", "imports {name}");
                 }
             }
         }

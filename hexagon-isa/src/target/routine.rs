@@ -60,6 +60,17 @@ routines! {
     NearestF64 "nearest_f64" (F64) -> (F64), 8, "Rounds an `f64` to nearest, ties to even.";
     F16ToF32 "f16_to_f32" (I32) -> (F32), 6, "Widens the `f16` in the low half of a word.";
     F64ToF16 "f64_to_f16" (F64) -> (I32), 10, "Rounds an `f64` to the bits of an `f16`.";
+    AddF128 "add_f128" (I64, I64, I64, I64) -> (I64, I64), 16, "Sum of `f128`s.";
+    MulF128 "mul_f128" (I64, I64, I64, I64) -> (I64, I64), 16, "Product of `f128`s.";
+    DivF128 "div_f128" (I64, I64, I64, I64) -> (I64, I64), 16, "Quotient of `f128`s.";
+    SqrtF128 "sqrt_f128" (I64, I64) -> (I64, I64), 16, "Square root of an `f128`.";
+    FmaF128 "fma_f128" (I64, I64, I64, I64, I64, I64) -> (I64, I64), 16, "Fused multiply-add of `f128`s.";
+    CeilF128 "ceil_f128" (I64, I64) -> (I64, I64), 16, "Rounds an `f128` up.";
+    FloorF128 "floor_f128" (I64, I64) -> (I64, I64), 16, "Rounds an `f128` down.";
+    TruncF128 "trunc_f128" (I64, I64) -> (I64, I64), 16, "Rounds an `f128` towards zero.";
+    NearestF128 "nearest_f128" (I64, I64) -> (I64, I64), 16, "Rounds an `f128` to nearest, ties to even.";
+    F64ToF128 "f64_to_f128" (F64) -> (I64, I64), 16, "Widens an `f64`.";
+    F128ToF64 "f128_to_f64" (I64, I64) -> (F64), 16, "Rounds an `f128` to an `f64`.";
 }
 
 impl Routine {

@@ -7,6 +7,7 @@ use super::float::{self, Format};
 use super::rewriter::{Op, Rewriter};
 use super::wide::negate_if;
 use super::words::{ones, sign_bit};
+use crate::target::Routine;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F16, F32, F64, F128, I32, I64, I128};
 use cranelift_codegen::ir::{InstBuilder, Opcode, TrapCode, Type, Value};
@@ -47,21 +48,23 @@ fn change_format(r: &mut Rewriter, to: Type, x: Value) -> Value {
             float::round_to_half(r, double)
         }
         (F64, F16) => float::round_to_half(r, x),
+        (F32, F128) => {
+            let double = r.fpromote(F64, x);
+            r.fpromote(F128, double)
+        }
+        (F64, F128) => r.call_routine(Routine::F64ToF128, to, &[x]),
+        (_, F64) => r.call_routine(Routine::F128ToF64, to, &[x]),
         // The lower word matters only for breaking ties. Folded into one bit of the upper word,
         // it leaves a number that `f64` holds exactly, so there is only one rounding.
-        (_, F16) => {
+        _ => {
             let words = r.words(x);
             let inexact = r.icmp_imm_u(IntCC::NotEqual, words[0], 0);
             let inexact = r.uextend(I64, inexact);
             let words = [r.word(I64, 0), r.bor(words[1], inexact)];
             let short = r.assemble(F128, &words);
             let double = r.fdemote(F64, short);
-            float::round_to_half(r, double)
+            r.fdemote(to, double)
         }
-        (F32, _) => float::call_runtime(r, "__extendsftf2", to, &[x]),
-        (F64, _) => float::call_runtime(r, "__extenddftf2", to, &[x]),
-        (_, F32) => float::call_runtime(r, "__trunctfsf2", to, &[x]),
-        _ => float::call_runtime(r, "__trunctfdf2", to, &[x]),
     }
 }
 

@@ -1,19 +1,16 @@
 //! `f16` and `f128` arithmetic.
 //!
 //! Signs, comparisons, minima and maxima are integer code on the bits. The rest is done in `f32`
-//! for `f16`, and by the C runtime for `f128`.
+//! for `f16`, and by routines for `f128`.
 
-use super::flow::split_params_of;
 use super::nan::Nan;
 use super::rewriter::{Op, Rewriter, Values};
 use super::scan::is_legal_type;
 use super::words::{ones, sign_bit};
 use crate::target::Routine;
-use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F16, F32, F64, F128, I16, I32};
-use cranelift_codegen::ir::{AbiParam, InstBuilder, Opcode, Signature, Type, Value};
-use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::ir::{InstBuilder, Opcode, Type, Value};
 
 /// The layout of an IEEE 754 binary format.
 #[derive(Clone, Copy)]
@@ -66,8 +63,11 @@ pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Value {
         }
         Fmin => extreme(r, IntCC::SignedLessThan, x, op.args[1]),
         Fmax => extreme(r, IntCC::SignedGreaterThan, x, op.args[1]),
-        Nearest if ty == F128 => nearest(r, x),
-        _ if ty == F128 => call_runtime(r, runtime_name(op.opcode), ty, &op.args),
+        Fsub if ty == F128 => {
+            let negated = r.fneg(op.args[1]);
+            r.fadd(x, negated)
+        }
+        _ if ty == F128 => r.call_routine(quad_routine(op.opcode), ty, &op.args),
         // The product is exact in `f32`. The sum in `f64` is inexact only where one term is too
         // small to bring the other near a tie.
         Fma => {
@@ -86,49 +86,18 @@ pub(super) fn expand(r: &mut Rewriter, op: &Op) -> Value {
     }
 }
 
-fn runtime_name(opcode: Opcode) -> &'static str {
+fn quad_routine(opcode: Opcode) -> Routine {
     match opcode {
-        Opcode::Fadd => "__addtf3",
-        Opcode::Fsub => "__subtf3",
-        Opcode::Fmul => "__multf3",
-        Opcode::Fdiv => "__divtf3",
-        Opcode::Sqrt => "sqrtf128",
-        Opcode::Fma => "fmaf128",
-        Opcode::Ceil => "ceilf128",
-        Opcode::Floor => "floorf128",
-        _ => "truncf128",
+        Opcode::Fadd => Routine::AddF128,
+        Opcode::Fmul => Routine::MulF128,
+        Opcode::Fdiv => Routine::DivF128,
+        Opcode::Sqrt => Routine::SqrtF128,
+        Opcode::Fma => Routine::FmaF128,
+        Opcode::Ceil => Routine::CeilF128,
+        Opcode::Floor => Routine::FloorF128,
+        Opcode::Trunc => Routine::TruncF128,
+        _ => Routine::NearestF128,
     }
-}
-
-/// Not every runtime has `roundevenf128`. Adding the least number that has no bits left for a
-/// fraction rounds in the same way.
-fn nearest(r: &mut Rewriter, x: Value) -> Value {
-    let format = Format::of(F128);
-    let exponent = format.bias() as u128 + u128::from(format.fraction_bits);
-    let (magnitude, large) = (r.fabs(x), r.constant(F128, exponent << format.fraction_bits));
-    let sum = r.fadd(magnitude, large);
-    let rounded = r.fsub(sum, large);
-    let (is_whole, is_nan) = (r.fcmp(FloatCC::GreaterThanOrEqual, magnitude, large), is_nan(r, x));
-    let signed = r.fcopysign(rounded, x);
-    let number = r.select(is_whole, x, signed);
-    r.select(is_nan, rounded, number)
-}
-
-/// Calls a C function that returns a float of type `ty`.
-pub(super) fn call_runtime(
-    r: &mut Rewriter,
-    name: &'static str,
-    ty: Type,
-    args: &[Value],
-) -> Value {
-    let params: Vec<AbiParam> = args.iter().map(|&arg| AbiParam::new(r.ty(arg))).collect();
-    let signature = || Signature {
-        params: split_params_of(&params),
-        returns: split_params_of(&[AbiParam::new(ty)]),
-        call_conv: CallConv::SystemV,
-    };
-    let result = r.call_import(name, signature, ty, args);
-    replace_nan(r, result)
 }
 
 pub(super) fn widen_half(r: &mut Rewriter, x: Value) -> Value {

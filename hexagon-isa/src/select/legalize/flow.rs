@@ -13,7 +13,7 @@ use cranelift_codegen::ir::{
 };
 use smallvec::SmallVec;
 
-pub(super) fn split_params_of(params: &[AbiParam]) -> Vec<AbiParam> {
+fn split_params_of(params: &[AbiParam]) -> Vec<AbiParam> {
     let split = |&param: &AbiParam| {
         let ty = param.value_type;
         let word = if is_legal_type(ty) { param } else { AbiParam::new(word_type(ty)) };

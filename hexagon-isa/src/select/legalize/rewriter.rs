@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntityList, EntitySet, ListPool, SecondaryMap};
 use cranelift_codegen::ir::{
     Block, DataFlowGraph, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder,
-    InstBuilderBase, InstructionData, Opcode, Signature, StackSlot, Type, Value, types,
+    InstBuilderBase, InstructionData, Opcode, StackSlot, Type, Value, types,
 };
 use cranelift_codegen::traversals::Dfs;
 use smallvec::SmallVec;
@@ -44,7 +44,7 @@ pub(super) struct Rewriter<'a> {
     origin: Option<Inst>,
     /// The instructions in the layout, definitions before uses.
     placed: Vec<Inst>,
-    imports: BTreeMap<&'static str, FuncRef>,
+    imports: BTreeMap<Routine, FuncRef>,
 }
 
 impl<'a> Rewriter<'a> {
@@ -255,29 +255,18 @@ impl<'a> Rewriter<'a> {
         block
     }
 
-    /// Calls `name` with the words of `args`, for a result of type `ty`.
-    pub fn call_import(
-        &mut self,
-        name: &'static str,
-        signature: impl FnOnce() -> Signature,
-        ty: Type,
-        args: &[Value],
-    ) -> Value {
+    /// Calls `routine` with the words of `args`, for a result of type `ty`.
+    pub fn call_routine(&mut self, routine: Routine, ty: Type, args: &[Value]) -> Value {
         let func = &mut self.func;
-        let callee = *self.imports.entry(name).or_insert_with(|| {
-            let signature = func.import_signature(signature());
-            let colocated = Routine::from_symbol(name.as_bytes()).is_some();
-            let name = ExternalName::testcase(name);
-            func.import_function(ExtFuncData { name, signature, colocated, patchable: false })
+        let callee = *self.imports.entry(routine).or_insert_with(|| {
+            let signature = func.import_signature(routine.signature());
+            let name = ExternalName::testcase(routine.symbol());
+            func.import_function(ExtFuncData { name, signature, colocated: true, patchable: false })
         });
         let args: Values = args.iter().flat_map(|&arg| self.replacements(arg)).collect();
         let call = self.verbatim().call(callee, &args);
         let results = Values::from_slice(self.func.dfg.inst_results(call));
         self.assemble(ty, &results)
-    }
-
-    pub fn call_routine(&mut self, routine: Routine, ty: Type, args: &[Value]) -> Value {
-        self.call_import(routine.symbol(), || routine.signature(), ty, args)
     }
 }
 

@@ -7,7 +7,7 @@ use core::cell::{Cell, RefCell};
 use core::ops;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64};
+use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64, I128};
 use cranelift_codegen::ir::{
     AbiParam, Block, BlockArg, ExtFuncData, ExternalName, Function, InstBuilder, MemFlagsData,
     Signature, Type, UserFuncName, Value,
@@ -28,18 +28,15 @@ pub(super) struct Val<'a> {
 }
 
 impl Body {
-    /// Builds a function whose results `write` computes from its parameters.
-    pub fn build(
-        routine: Routine,
-        write: impl for<'a> FnOnce(&[Val<'a>]) -> Vec<Val<'a>>,
-    ) -> Function {
+    /// Builds a function whose result `write` computes from its parameters.
+    pub fn build(routine: Routine, write: impl for<'a> FnOnce(&[Val<'a>]) -> Val<'a>) -> Function {
         let name = UserFuncName::testcase(routine.symbol());
         let func = RefCell::new(Function::with_name_signature(name, routine.signature()));
         let body = Self { func, cold: Cell::new(false) };
         let entry = body.new_block();
         body.enter(entry);
         let params: Vec<Val> = routine.types().0.iter().map(|&ty| body.param(entry, ty)).collect();
-        body.return_(&write(&params));
+        body.return_(write(&params));
         body.func.into_inner()
     }
 
@@ -65,7 +62,10 @@ impl Body {
         }
     }
 
-    fn return_(&self, results: &[Val]) {
+    /// An `i128` is returned as its halves, the low one first.
+    fn return_(&self, result: Val) {
+        let results =
+            if result.ty() == I128 { &[result.low(), result.high()][..] } else { &[result] };
         self.at_end(|at| at.ins().return_(&values(results)));
     }
 }
@@ -308,7 +308,7 @@ impl<'a> Val<'a> {
         body.at_end(|at| at.ins().brif(self.value, exit, &[], rest, &[]));
         let was_cold = body.cold.replace(cold);
         body.enter(exit);
-        body.return_(&[result()]);
+        body.return_(result());
         body.cold.set(was_cold);
         body.enter(rest);
     }

@@ -7,8 +7,6 @@
 //! look-up between exact conversions, so it heeds no rounding mode and raises no exception.
 
 use super::builder::{Val, repeat};
-use alloc::vec;
-use alloc::vec::Vec;
 use cranelift_codegen::ir::types::{F64, I32, I64, I128};
 
 /// The result that a routine returns.
@@ -142,22 +140,19 @@ pub(super) fn signed64<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
     negative.select(magnitude.negated(), magnitude)
 }
 
-/// The arguments and the result are halves, the low one first.
-pub(super) fn unsigned128<'a>(halves: &[Val<'a>], part: Part) -> Vec<Val<'a>> {
+pub(super) fn unsigned128<'a>(n: Val<'a>, d: Val<'a>, part: Part) -> Val<'a> {
     // The estimate divides the leading words.
     let leading = |x: Val<'a>| {
         let zeros = x.clz().narrow(I32);
         ((x << zeros).high().high(), zeros)
     };
-    let (n, d) = (halves[1].join(halves[0]), halves[3].join(halves[2]));
     let (divisor, divisor_zeros) = leading(d);
     let reciprocal = low_reciprocal(divisor);
-    let result = reduce(n, d, part, |rest| {
+    reduce(n, d, part, |rest| {
         let (dividend, zeros) = leading(rest);
         // The ratio of the leading bits is below 2, so with 31 bits of fraction it fits a word.
         let ratio = dividend.mul_high(reciprocal);
         let ratio = zeros.gt(divisor_zeros).select(ratio.constant(0), ratio);
         (ratio.zext(I128) << 96) >> (zeros - divisor_zeros + 127)
-    });
-    vec![result.low(), result.high()]
+    })
 }

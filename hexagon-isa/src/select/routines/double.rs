@@ -45,12 +45,12 @@ fn normalise(x: Val) -> (Val, Val) {
 }
 
 /// Sets the lowest bit of `x` if `lost` is not zero, which is all that rounding needs to know.
-fn sticky<'a>(x: Val<'a>, lost: Val<'a>) -> Val<'a> {
+pub(super) fn sticky<'a>(x: Val<'a>, lost: Val<'a>) -> Val<'a> {
     lost.eq(0).select(x, x | 1)
 }
 
 /// Shifts right by any amount that is not negative, and keeps a sticky bit.
-fn shift_sticky<'a>(x: Val<'a>, amount: Val<'a>) -> Val<'a> {
+pub(super) fn shift_sticky<'a>(x: Val<'a>, amount: Val<'a>) -> Val<'a> {
     let amount = amount.min_signed(i64::from(x.ty().bits()) - 1);
     let kept = x >> amount;
     sticky(kept, x ^ (kept << amount))

@@ -19,6 +19,11 @@ use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
 use cranelift_interpreter::step::ControlFlow;
 use hexagon_filetests::{Call, Emulator, Executable, Outcome, backend};
 
+/// The host has no `f128`, so `filetests/tests/opcodes` compares those with a soft-float model.
+fn routines() -> impl Iterator<Item = Routine> {
+    Routine::ALL.iter().copied().filter(|routine| !routine.symbol().contains("f128"))
+}
+
 fn cases(routine: Routine, seed: u64, usual: usize) -> impl Iterator<Item = Case> {
     let count = std::env::var("ROUTINE_CASES").map_or(usual, |count| count.parse().unwrap());
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -85,7 +90,7 @@ fn without_halves(mut func: Function) -> Function {
 #[test]
 fn routines_are_exact_from_the_worst_estimates() {
     let worst = 2f32.powf(-6.6);
-    for &routine in Routine::ALL {
+    for routine in routines() {
         let body = routine.body();
         verify_function(&body, &settings::Flags::new(settings::builder())).unwrap();
         let body = without_halves(body);
@@ -130,7 +135,7 @@ fn caller(routine: Routine) -> Vec<Function> {
 fn compiled_routines_are_exact() {
     for (seed, cpu) in [(66, "cpu=v66"), (67, "cpu=v67")] {
         let backend = backend(&[cpu]).unwrap();
-        for &routine in Routine::ALL {
+        for routine in routines() {
             let cases: Vec<Case> = cases(routine, seed, 4000).collect();
             let calls: Vec<_> = cases.iter().map(|c| Call::new("%call", c.args.clone())).collect();
             let executable = Executable::compile(&backend, &caller(routine)).unwrap();

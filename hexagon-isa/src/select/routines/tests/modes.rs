@@ -1,7 +1,7 @@
 //! What must not depend on the floating-point mode, which C code may have changed.
 
 use super::cases;
-use crate::Routine::{self, *};
+use crate::target::Routine::{self, *};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
