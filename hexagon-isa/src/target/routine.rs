@@ -34,10 +34,10 @@ macro_rules! routines {
 }
 
 routines! {
-    Udiv32 "udiv32" (I32, I32) -> (I32), 8, "Unsigned 32-bit quotient.";
-    Urem32 "urem32" (I32, I32) -> (I32), 6, "Unsigned 32-bit remainder.";
-    Sdiv32 "sdiv32" (I32, I32) -> (I32), 8, "Signed 32-bit quotient.";
-    Srem32 "srem32" (I32, I32) -> (I32), 8, "Signed 32-bit remainder.";
+    Udiv32 "udiv32" (I32, I32) -> (I32), 10, "Unsigned 32-bit quotient.";
+    Urem32 "urem32" (I32, I32) -> (I32), 10, "Unsigned 32-bit remainder.";
+    Sdiv32 "sdiv32" (I32, I32) -> (I32), 12, "Signed 32-bit quotient.";
+    Srem32 "srem32" (I32, I32) -> (I32), 12, "Signed 32-bit remainder.";
     Udiv64 "udiv64" (I64, I64) -> (I64), 16, "Unsigned 64-bit quotient.";
     Urem64 "urem64" (I64, I64) -> (I64), 16, "Unsigned 64-bit remainder.";
     Sdiv64 "sdiv64" (I64, I64) -> (I64), 16, "Signed 64-bit quotient.";

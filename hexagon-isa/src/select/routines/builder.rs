@@ -219,9 +219,25 @@ impl<'a> Val<'a> {
         self.zext(I64) * other.zext(I64)
     }
 
-    /// The whole product of two signed words.
-    pub fn mul_wide_signed(self, other: Self) -> Self {
-        self.sext(I64) * other.sext(I64)
+    /// Has a word computed at this point. Cranelift's optimiser would move that to each use.
+    pub fn here(self) -> Self {
+        self.row("copy", &[], &[I32])
+    }
+
+    /// An `i64` less the whole product of two words.
+    pub fn minus_wide(self, a: Self, b: Self) -> Self {
+        self.row("sub_mpyu", &[a, b], &[I64])
+    }
+
+    /// The same for signed words.
+    pub fn minus_wide_signed(self, a: Self, b: Self) -> Self {
+        self.row("sub_mpy", &[a, b], &[I64])
+    }
+
+    /// Shifts a word left, or right by a negative amount, and adds a constant.
+    pub fn shifted_plus(self, amount: i64, addend: i64) -> Self {
+        let name = if amount < 0 { "imm_add_lsr" } else { "imm_add_asl" };
+        self.row(name, &[self.constant(addend), self.constant(amount.abs())], &[I32])
     }
 
     /// Shifts an `i64` by less than 64.

@@ -40,11 +40,28 @@ fn rows(error: f32) -> Vec<Function> {
          block0(v1: f32, v2: f32): {estimate} }}
          function %hexagon_sfinvsqrta(f32) -> f32, i8 {{
          block0(v1: f32): v2 = sqrt v1\n{estimate} }}
+         function %hexagon_copy(i32) -> i32 {{ block0(v0: i32): return v0 }}
+         function %hexagon_asl64(i64, i32) -> i64 {{
+         block0(v0: i64, v1: i32): v2 = ishl v0, v1\nreturn v2 }}
          function %hexagon_sub_mpyi(i32, i32, i32) -> i32 {{
          block0(v0: i32, v1: i32, v2: i32): v3 = imul v1, v2\nv4 = isub v0, v3\nreturn v4 }}
          function %hexagon_sub_sfmpy_lib(f32, f32, f32) -> f32 {{
          block0(v0: f32, v1: f32, v2: f32): v3 = fneg v1\nv4 = fma v3, v2, v0\nreturn v4 }}"
     );
+    let text =
+        [("mpy", "sextend"), ("mpyu", "uextend")].iter().fold(text, |text, (name, extend)| {
+            format!(
+                "{text}\nfunction %hexagon_sub_{name}(i64, i32, i32) -> i64 {{
+             block0(v0: i64, v1: i32, v2: i32): v3 = {extend}.i64 v1\nv4 = {extend}.i64 v2
+             v5 = imul v3, v4\nv6 = isub v0, v5\nreturn v6 }}"
+            )
+        });
+    let text = [("asl", "ishl"), ("lsr", "ushr")].iter().fold(text, |text, (name, shift)| {
+        format!(
+            "{text}\nfunction %hexagon_imm_add_{name}(i32, i32, i32) -> i32 {{
+             block0(v0: i32, v1: i32, v2: i32): v3 = {shift} v0, v2\nv4 = iadd v3, v1\nreturn v4 }}"
+        )
+    });
     let conversions = [
         ("sf2uw", "f32", "uint", "i32"),
         ("sf2ud", "f32", "uint", "i64"),
