@@ -57,7 +57,7 @@ routines! {
     CeilF64 "ceil_f64" (F64) -> (F64), 8, "Rounds an `f64` up.";
     FloorF64 "floor_f64" (F64) -> (F64), 8, "Rounds an `f64` down.";
     TruncF64 "trunc_f64" (F64) -> (F64), 6, "Rounds an `f64` towards zero.";
-    NearestF64 "nearest_f64" (F64) -> (F64), 8, "Rounds an `f64` to nearest, ties to even.";
+    NearestF64 "nearest_f64" (F64) -> (F64), 10, "Rounds an `f64` to nearest, ties to even.";
     F16ToF32 "f16_to_f32" (I32) -> (F32), 6, "Widens the `f16` in the low half of a word.";
     F64ToF16 "f64_to_f16" (F64) -> (I32), 10, "Rounds an `f64` to the bits of an `f16`.";
     AddF128 "add_f128" (I64, I64, I64, I64) -> (I64, I64), 16, "Sum of `f128`s.";

@@ -36,15 +36,24 @@ pub(super) fn ceil(x: Val) -> Val {
     })
 }
 
+/// Works on the bits, since the hardware would round in the current mode.
 pub(super) fn nearest(x: Val) -> Val {
-    // Every step is exact, so the rounding mode does not matter.
-    rounded(x, || {
-        let count = x.fabs().chop_signed();
-        let whole = count.signed_to(x.ty());
-        // An odd count turns a tie into more than half.
-        let fraction = (x.fabs() - whole).bitcast() + (count & 1);
-        fraction.gt_signed(x.constant(0.5).bitcast()).select(whole + 1.0, whole)
-    })
+    // The exponent starts at bit `start` of the top word.
+    let (bias, start, fraction_bits) = if x.ty() == F32 { (127, 23, 23) } else { (1023, 20, 52) };
+    let (bits, top) = (x.bitcast(), x.top_word());
+    (x.fabs().top_word() - (bias << start)).ge(fraction_bits << start).return_with(|| {
+        let size = x.constant(0.5).lt_float(x.fabs()).select(x.constant(1.0), 0.0);
+        let signed = size.with_top_word(size.top_word() | top & 1 << 31);
+        // Adding zero makes a NaN quiet.
+        x.fabs().lt_float(1.0).select(signed, x + 0.0)
+    });
+    // The bias is one short of a multiple of the width, and a shift ignores those.
+    let exponent = (top + (1 << start)) >> start;
+    let unit = bits.constant(1 << fraction_bits) >> exponent;
+    let below_half = bits.constant((1 << (fraction_bits - 1)) - 1) >> exponent;
+    // An odd whole part turns a tie into more than half.
+    let sum = (bits & unit).eq(0).select(bits, bits + 1) + below_half;
+    (sum & unit.negated()).bitcast()
 }
 
 const HALF_INFINITY: i64 = 0x7c00;
