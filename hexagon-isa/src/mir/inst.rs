@@ -1,7 +1,7 @@
 //! An instruction of the machine IR.
 
 use super::{Block, CallId, HardwareLoop, Symbol, Table};
-use crate::target::{Class, Demand, Expr, Kind, MAX_REGS, Op, Reg, Row};
+use crate::target::{AddressMode, Class, Demand, Expr, Kind, MAX_REGS, Op, Reg, Row};
 use core::num::NonZeroU16;
 use cranelift_codegen::ir::{SourceLoc, TrapCode};
 
@@ -360,7 +360,12 @@ impl Inst {
         let row = plain.row().predicated?.row();
         // A linker finds the field of a relocation from the opcode, and knows few predicated ones.
         let linkable = matches!(self.link, Link::None | Link::Block(_));
-        (self.guard.is_none() && linkable && row.accepts(&plain.imms))
+        // QEMU 7.2 would blame the fault on an earlier packet, and a runtime would find no trap there.
+        let is_misreported = self.access.trap.is_some()
+            && self.kind() == Kind::Load
+            && row.bytes < 4
+            && self.op.mode() != Some(AddressMode::Step);
+        (self.guard.is_none() && linkable && !is_misreported && row.accepts(&plain.imms))
             .then_some(Inst { guard: Some(guard), ..plain })
     }
 
