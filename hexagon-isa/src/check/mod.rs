@@ -1,6 +1,7 @@
 //! The checkers that `enable_checkers` turns on. None shares logic with what it checks.
 
 mod allocation;
+mod meaning;
 mod packets;
 #[cfg(test)]
 mod sample;
@@ -8,6 +9,7 @@ mod ssa;
 mod walk;
 
 pub(crate) use allocation::allocation;
+pub(crate) use meaning::meaning;
 pub(crate) use packets::packets;
 pub(crate) use ssa::ssa;
 pub(crate) use walk::order;

@@ -164,7 +164,7 @@ pub(crate) struct Fixed {
 }
 
 /// An item of an exception table, with handlers named by their edge.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Catch {
     Tag(ExceptionTag, usize),
     Default(usize),

@@ -3,12 +3,15 @@
 mod list;
 mod pass;
 
+use crate::check;
 use crate::compiled::CompiledFunction;
 use crate::error::Error;
-use crate::mir::{Env, Observer, Scratch};
+use crate::mir::{Env, Function, Observer, Phase, Scratch};
 use crate::pack::emit;
 use crate::select::{legalize, lower, optimize};
+use crate::target::settings::Switch;
 use crate::target::{Routine, Target};
+use alloc::format;
 use alloc::vec::Vec;
 use cranelift_codegen::{Context, ir};
 use list::PASSES;
@@ -64,10 +67,25 @@ fn generate(
     env.observer.pass_finished("lower", &func);
     pass::check_form(&func, env.target, "lower")?;
 
-    PASSES.iter().try_for_each(|pass| pass.run(&mut func, env))?;
+    if let Some(allocated) = run_passes(&mut func, env)? {
+        check::meaning(allocated, &func, env.target)
+            .map_err(|why| Error::Internal(format!("meaning: {why}")))?;
+    }
 
     env.observer.pass_started("emit");
     let compiled = emit::run(&func, env.target)?;
     env.observer.pass_finished("emit", &func);
     Ok(compiled)
+}
+
+/// Takes `func` from SSA form to packets. With `enable_checkers`, returns it as allocation left it.
+pub(crate) fn run_passes(func: &mut Function, env: &mut Env) -> Result<Option<Function>, Error> {
+    let mut allocated = None;
+    for pass in PASSES {
+        pass.run(func, env)?;
+        if pass.leaves == Some(Phase::Allocated) && env.target.is_on(Switch::Checkers) {
+            allocated = Some(func.clone());
+        }
+    }
+    Ok(allocated)
 }

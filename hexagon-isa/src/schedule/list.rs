@@ -250,7 +250,7 @@ impl Scheduler {
             arms.into_iter().zip([true, false]).filter(|arm| arm.0 != Operand::Reg(result));
         let fits = needed.all(|(arm, sense)| {
             let transfer = arm.transfer(result).at(mux.inst.loc).guarded(Guard::when(pred, sense));
-            transfer.is_some_and(|inst| trial.try_add(Placed { inst, ..mux }))
+            transfer.is_some_and(|inst| trial.try_add(Placed { inst: keeping(inst), ..mux }))
         });
         if fits {
             self.bundle = trial;
@@ -295,7 +295,7 @@ impl Scheduler {
                 Way::Guarded => {
                     let branch =
                         partner().filter(|other| other.inst.row().new_value_operand().is_none())?;
-                    item.inst = item.inst.guarded(branch.inst.guard?.inverse())?;
+                    item.inst = keeping(item.inst.guarded(branch.inst.guard?.inverse())?);
                     item.dot_new = branch.dot_new;
                 }
                 Way::OldSp => item.inst = from_old_sp(&insts[edge.from as usize], &item.inst)?,
@@ -392,6 +392,11 @@ enum Strictness {
     Careful,
     Stalling,
     Anything,
+}
+
+/// `inst`, which has just been given a guard, saying that its result stays as it is if that is false.
+fn keeping(inst: Inst) -> Inst {
+    Inst { otherwise: inst.defs().first().copied().unwrap_or(Reg::NONE), ..inst }
 }
 
 fn makes_new_value(inst: &Inst) -> bool {

@@ -20,7 +20,7 @@ macro_rules! switches {
 }
 
 switches! {
-    Checkers "enable_checkers" false "Check SSA form after every pass, the register allocation, and every packet.",
+    Checkers "enable_checkers" false "Check SSA form after every pass, the register allocation, the meaning of the scheduled code, and every packet.",
     LongCalls "long_calls" false "Give every direct call a 32-bit range, not 8 MiB.",
     HardwareNan "enable_hardware_nan" false "Leave the all-ones NaN of Hexagon's arithmetic, which CLIF does not allow.",
     GenPredicate "enable_gen_predicate" true "Keep logic on comparison results in predicate registers.",
