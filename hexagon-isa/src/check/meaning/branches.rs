@@ -47,7 +47,7 @@ impl Checker<'_> {
     ) -> Verdict {
         let is_other = |own, terms: &mut Terms| agreement(own, condition, terms).is_none();
         let (test, agrees) = match self.before.run_to_stop(&mut state, &mut self.terms, is_other) {
-            Stop::Branch(test) => match agreement(test, condition, &mut self.terms) {
+            Stop::Branch(test) => match agreement(test, condition, &self.terms) {
                 Some(agrees) => (test, agrees),
                 None => return Err("a branch has the wrong condition".into()),
             },
