@@ -32,7 +32,9 @@ impl Frequencies {
             let frequency = if block == func.entry() { 1.0 } else { arriving };
             this.blocks[block.index()] =
                 (frequency * if is_header { TRIPS } else { 1.0 }).min(MAX_FREQUENCY);
-            if func.blocks[block].edges.len() == 2 {
+            if let Some(chance) = func.blocks[block].first_chance {
+                this.first_edge[block.index()] = chance;
+            } else if func.blocks[block].edges.len() == 2 {
                 let [first, second] = [0, 1].map(|edge| weight(func, cfg, loops, block, edge));
                 this.first_edge[block.index()] = first / (first + second);
             }
@@ -40,18 +42,44 @@ impl Frequencies {
         this
     }
 
+    /// Takes a block that has been made since, and ends in a jump, to run this often.
+    pub fn set(&mut self, block: Block, frequency: f32) {
+        self.blocks.resize(self.blocks.len().max(block.index() + 1), 0.0);
+        self.first_edge.resize(self.blocks.len(), 1.0);
+        self.blocks[block.index()] = frequency;
+    }
+
+    /// What it is worth for an edge to fall through. More, if that saves a jump or lets the packetizer
+    /// treat both blocks as one trace.
+    pub fn worth_falling(&self, func: &Function, cfg: &Cfg, block: Block, edge: usize) -> f32 {
+        let data = &func.blocks[block];
+        self.edge(func, block, edge)
+            * match data.exit {
+                // The jump after these would be a packet of its own.
+                Exit::EndLoop(_) | Exit::Invoke => 4.0,
+                _ if cfg.preds(data.edges[edge].target).len() == 1 => 3.0,
+                Exit::Jump => 1.0,
+                // Two jumps can share a packet.
+                _ => 0.5,
+            }
+    }
+
     pub fn block(&self, block: Block) -> f32 {
         self.blocks[block.index()]
     }
 
     pub fn edge(&self, func: &Function, block: Block, edge: usize) -> f32 {
+        self.block(block) * self.chance(func, block, edge)
+    }
+
+    /// The chance that `block` leaves by this edge.
+    pub fn chance(&self, func: &Function, block: Block, edge: usize) -> f32 {
         let first = self.first_edge[block.index()];
-        self.block(block)
-            * match (func.blocks[block].edges.len(), edge) {
-                (2, 0) => first,
-                (2, _) => 1.0 - first,
-                (count, _) => 1.0 / count as f32,
-            }
+        match (func.blocks[block].edges.len(), edge) {
+            (2, 0) => first,
+            (2, _) => 1.0 - first,
+            (count, _) => 1.0 / count as f32,
+        }
     }
 }
 

@@ -1,11 +1,11 @@
 //! Which registers hold values that are still needed.
 
-use super::{Cfg, Defs};
-use crate::mir::{Block, Function, Inst};
-use crate::target::{Class, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use crate::mir::{Block, Function, Inst};
+use crate::target::{Class, Reg, RegSet};
+use super::{Cfg, Defs};
 
 /// The virtual words and predicates that are live at the end of each block, edge arguments and
 /// the exit's operand included. A pair counts as its halves.
@@ -61,6 +61,26 @@ impl Liveness {
     /// In ascending order.
     pub fn out(&self, block: Block) -> &[Reg] {
         &self.regs[self.starts[block.index()] as usize..self.starts[block.index() + 1] as usize]
+    }
+
+    /// For each block, what is live at its start, in ascending order. Its parameters count.
+    pub fn at_starts(&self, func: &Function) -> SecondaryMap<Block, Vec<Reg>> {
+        let mut starts = SecondaryMap::<Block, Vec<Reg>>::with_capacity(func.blocks.len());
+        // For each unit, the last block in which it was made or listed.
+        let mut seen: Vec<Option<Block>> = vec![None; func.units()];
+        for &block in &func.order {
+            let insts = &func.blocks[block].insts;
+            insts.iter().for_each(|inst| func.each_def(inst, |reg| seen[reg.units()].fill(Some(block))));
+            let live = &mut starts[block];
+            let mut note = |reg: Reg| {
+                let parts = reg.parts().filter(|part| part.is_virtual());
+                live.extend(parts.filter(|part| seen[part.unit()].replace(block) != Some(block)));
+            };
+            self.out(block).iter().for_each(|&reg| note(reg));
+            insts.iter().for_each(|inst| func.each_use(inst, &mut note));
+            live.sort_unstable();
+        }
+        starts
     }
 
     /// How many words are live at the end of `block`.

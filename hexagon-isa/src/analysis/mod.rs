@@ -13,6 +13,7 @@ mod linear;
 mod liveness;
 mod loops;
 pub(crate) mod trip_count;
+mod variables;
 
 pub(crate) use cfg::{Cfg, Pred};
 pub(crate) use counted::CountedLoop;
@@ -24,3 +25,4 @@ pub(crate) use known_bits::{Bits, KnownBits};
 pub(crate) use linear::{Atom, Linear};
 pub(crate) use liveness::{Liveness, PhysicalLiveness};
 pub(crate) use loops::{Loop, Loops};
+pub(crate) use variables::{Variable, Variables};

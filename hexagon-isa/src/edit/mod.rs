@@ -1,5 +1,6 @@
 //! Ways of changing the machine IR that several passes share. None is a pass by itself.
 
+mod chances;
 mod linear;
 mod loops;
 mod names;

@@ -17,8 +17,8 @@ pub(crate) fn retain_params(func: &mut Function, cfg: &Cfg, block: Block, keep: 
         .for_each(|pred| retain(&mut func.blocks[pred.block].edges[pred.edge].args));
 }
 
-/// Removes the parameters that always get the same value.
-pub(crate) fn remove_constant_params(func: &mut Function, cfg: &Cfg) {
+/// Removes the parameters that always get the same value, and says whether there were any.
+pub(crate) fn remove_constant_params(func: &mut Function, cfg: &Cfg) -> bool {
     let mut aliases = Aliases::default();
     for position in 0..func.order.len() {
         let block = func.order[position];
@@ -40,4 +40,5 @@ pub(crate) fn remove_constant_params(func: &mut Function, cfg: &Cfg) {
         }
     }
     aliases.apply(func);
+    !aliases.is_empty()
 }

@@ -109,6 +109,8 @@ pub(crate) struct BlockData {
     pub usual_trips: Option<u8>,
     /// An edge that is known to be taken nearly always; after `layout`, one that is guessed to be.
     pub likely_edge: Option<u8>,
+    /// For a branch, once it is settled: the chance of edge 0.
+    pub first_chance: Option<f32>,
 }
 
 impl BlockData {
@@ -118,6 +120,7 @@ impl BlockData {
 
     pub fn jump(&mut self, edge: Edge) {
         (self.exit, self.edges, self.likely_edge) = (Exit::Jump, smallvec![edge], None);
+        self.first_chance = None;
     }
 
     pub fn branch(&mut self, condition: Reg, taken: Edge, other: Edge) {

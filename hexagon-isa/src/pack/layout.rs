@@ -1,7 +1,6 @@
 //! Orders the blocks, so that the likeliest edges fall through.
 //!
-//! Edges join blocks into chains, the most valuable first. An edge is worth more if falling through
-//! it saves a jump, or lets the packetizer treat both blocks as one trace. Cold chains go last.
+//! Edges join blocks into chains, the most valuable first. Cold chains go last.
 
 use crate::analysis::{Frequencies, Loops};
 use crate::mir::{Block, Exit, Function};
@@ -18,17 +17,11 @@ pub(crate) fn run(func: &mut Function) {
     for &block in &func.order {
         let data = &func.blocks[block];
         for (index, target) in data.successors().enumerate() {
-            let worth = match (data.exit, index) {
-                (Exit::Switch(..), _) | (Exit::EndLoop(_), 0) | (Exit::Invoke, 1..) => continue,
-                _ if data.cold != func.blocks[target].cold => continue,
-                // The jump after these would be a packet of its own.
-                (Exit::EndLoop(_) | Exit::Invoke, _) => 4.0,
-                _ if cfg.preds(target).len() == 1 => 3.0,
-                (Exit::Jump, _) => 1.0,
-                // Two jumps can share a packet.
-                _ => 0.5,
-            };
-            edges.push((worth * frequencies.edge(func, block, index), block, target));
+            let can_fall = !matches!((data.exit, index), (Exit::Switch(..), _) | (Exit::EndLoop(_), 0) | (Exit::Invoke, 1..));
+            if !can_fall || data.cold != func.blocks[target].cold {
+                continue;
+            }
+            edges.push((frequencies.worth_falling(func, &cfg, block, index), block, target));
         }
     }
     for position in 0..func.order.len() {

@@ -44,7 +44,7 @@ pub(crate) fn run(func: &mut Function) {
 struct Copies {
     /// Each register that equals an older one.
     regs: SmallVec<[(Reg, Reg); 6]>,
-    /// Each spill slot, by offset, that equals a register.
+    /// Each spill slot, by offset, that equals a register. A slot is always accessed whole.
     slots: SmallVec<[(i32, Reg); 4]>,
 }
 

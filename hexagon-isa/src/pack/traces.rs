@@ -5,13 +5,13 @@
 //! goes, or into the branch's own packet under the opposite guard. It may move down past a branch
 //! whose target does not need it.
 
+use alloc::vec::Vec;
+use core::cmp::Ordering;
 use crate::analysis::{Cfg, PhysicalLiveness, Pred};
 use crate::mir::{Block, Exit, Function, Guard, HardwareLoop, Inst, Link, Packet};
 use crate::schedule::{Bundle, Exits, Policy, Scheduler, WINDOW};
+use crate::target::{Kind, Op, RegSet, Target, Reg};
 use crate::target::settings::Switch;
-use crate::target::{Kind, Op, RegSet, Target};
-use alloc::vec::Vec;
-use core::cmp::Ordering;
 
 /// A trace as it is before it is scheduled.
 #[derive(Default)]
@@ -244,16 +244,14 @@ impl Draft {
     ) {
         let insts = &self.insts[range.clone()];
         let speculate = target.optimizing() && target.is_on(Switch::Speculation);
-        scheduler.dag.build(
-            func,
-            insts,
-            &Exits {
-                live: &self.live[range.clone()],
-                speculate,
-                predicate: target.is_on(Switch::IfConversion),
-            },
-            |_| None,
-        );
+        let live = &self.live[range.clone()];
+        let allows = |node: usize, jump: usize, _| match insts[node].kind() {
+            // Its other results come only if it is made.
+            Kind::Call => !live[jump].touches(Reg::LR),
+            _ => speculate && !func.writes(&insts[node]).meets(live[jump]),
+        };
+        let exits = Exits { allows: &allows, predicate: speculate && target.is_on(Switch::IfConversion) };
+        scheduler.dag.build(func, insts, Some(&exits), |_| None);
         let mut policy = Late {
             frees_guard: &self.frees_guard[range],
             plan: &[],

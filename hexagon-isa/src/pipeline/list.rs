@@ -1,7 +1,7 @@
 //! The machine passes in order, and why that is their order.
 
 use super::pass::Pass;
-use super::pass::Run::{Fallible, Plain, Untidy, UntidyWithEnv, WithEnv};
+use super::pass::Run::{Fallible, Plain, Untidy, UntidyFallible, UntidyWithEnv, WithEnv};
 use crate::mir::{Function, Phase};
 use crate::opt::{loops, modulo, scalar, schedule, vectorize};
 use crate::target::settings::Switch::*;
@@ -25,6 +25,8 @@ const THREAD_JUMPS: Pass =
     Pass::switched("cfg-optimizer", CfgOptimizer, ANY_GRAPH, Plain(scalar::simplify_cfg::run));
 const PEEPHOLE: Pass = Pass::switched("peephole", Peephole, SSA, Plain(scalar::peephole::run));
 const CSE: Pass = Pass::optimizing("cse", SSA, Plain(scalar::cse::run));
+
+const RESCHEDULE: Pass = Pass::switched("schedule", Scheduler, HARDWARE, WithEnv(schedule::run_after_spilling));
 
 const LOOPS: fn(&Function) -> bool = Function::has_cycles;
 const COUNTED_LOOPS: fn(&Function) -> bool = Function::has_counted_loops;
@@ -78,6 +80,7 @@ pub(super) const PASSES: &[Pass] = &[
         .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
     Pass::switched("bit-tests", Peephole, SSA, Plain(scalar::bit_tests::run)),
     Pass::switched("index", CommonGep, SSA, Plain(scalar::index::run)),
+    Pass::switched("sink", Hoisting, SSA, Untidy(scalar::sink::run)).only_if(LOOPS).tidied_by(&[DEAD_CODE]),
     Pass::switched("hoist", Hoisting, SSA, Plain(loops::hoist::run)).only_if(LOOPS),
     Pass::switched("expand-condsets", ExpandCondsets, SSA, Plain(scalar::expand_condsets::run)),
     Pass::always("fuse", SSA, Plain(scalar::fuse::run)),
@@ -87,7 +90,11 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::always("hardware-loops", SSA, Plain(loops::hardware::run))
         .only_if(loops::hardware::applies).leaves(Phase::HardwareLoops),
     Pass::switched("post-increment", StrengthReduction, HARDWARE, Plain(scalar::post_increment::run)),
-    Pass::switched("schedule", Scheduler, HARDWARE, Plain(schedule::run)),
+    Pass::switched("heads", Speculation, HARDWARE, Untidy(schedule::heads::run))
+        .grows().only_if(LOOPS).tidied_by(&[DEAD_CODE, SIMPLIFY]),
+    Pass::switched("schedule", Scheduler, HARDWARE, WithEnv(schedule::run)),
+    Pass::switched("spill", Spilling, HARDWARE, UntidyFallible(regalloc::spill::run))
+        .tidied_by(&[DEAD_CODE, RESCHEDULE]),
 
     Pass::always("regalloc", HARDWARE, Fallible(regalloc::run)).leaves(Phase::Allocated),
     Pass::always("expand-atomics", ALLOCATED, Plain(pack::atomics::run)),

@@ -16,6 +16,7 @@ pub(super) enum Run {
     Untidy(fn(&mut Function) -> bool),
     UntidyWithEnv(fn(&mut Function, &mut Env) -> bool),
     Fallible(fn(&mut Function, &mut Env) -> Result<(), Error>),
+    UntidyFallible(fn(&mut Function) -> Result<bool, Error>),
 }
 
 /// The least `opt_level` at which a pass runs.
@@ -121,6 +122,7 @@ impl Pass {
                 }
                 Run::Untidy(run) => run(func),
                 Run::UntidyWithEnv(run) => run(func, env),
+                Run::UntidyFallible(run) => run(func)?,
                 Run::Fallible(run) => run(func, env).map(|()| false)?,
             };
         func.phase = self.leaves.unwrap_or(func.phase);

@@ -9,6 +9,7 @@ pub(crate) mod frame;
 mod isolate;
 mod pairs;
 pub(crate) mod park;
+pub(crate) mod spill;
 mod view;
 mod webs;
 

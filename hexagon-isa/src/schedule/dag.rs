@@ -1,11 +1,9 @@
 //! The dependences in a stretch of straight-line code, which may have branches out of it.
 
-use crate::analysis::dependence::{
-    Addresses, Footprint, memory_distance, relies_on, touches_memory,
-};
-use crate::mir::{Area, Function, Inst};
-use crate::target::{Class, Kind, Op, Reg, RegSet};
 use alloc::vec::Vec;
+use crate::analysis::dependence::{Addresses, Footprint, memory_distance, relies_on, touches_memory};
+use crate::mir::{Area, Function, Inst};
+use crate::target::{Class, Kind, Op, Reg};
 
 /// What an instruction must do to share a packet with one that it depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,18 +108,18 @@ pub(crate) struct Dag {
     transfers: Vec<u32>,
 }
 
-/// What the code beyond a stretch's branches needs.
-pub(crate) struct Exits<'a> {
-    /// For each branch, the registers that are live if it is taken. Empty before allocation.
-    pub live: &'a [RegSet],
-    /// Whether instructions may cross branches.
-    pub speculate: bool,
-    /// Whether they may take a branch's guard to do so.
-    pub predicate: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Motion {
+    Rise,
+    Sink,
 }
 
-impl Exits<'_> {
-    pub const NONE: Self = Exits { live: &[], speculate: false, predicate: false };
+/// What may cross a stretch's jumps.
+pub(crate) struct Exits<'a> {
+    /// Whether an instruction's results let it move past a jump. Both are given by index.
+    pub allows: &'a dyn Fn(usize, usize, Motion) -> bool,
+    /// Whether an instruction may take a jump's guard, to share its packet.
+    pub predicate: bool,
 }
 
 impl Dag {
@@ -133,13 +131,14 @@ impl Dag {
         &self.edges
     }
 
-    /// `extra` gives further instructions that each one must not come before.
+    /// `exits` is needed if there are jumps or calls. `replaced` gives for an instruction, by its index,
+    /// a register whose readers it must not come before.
     pub fn build(
         &mut self,
         func: &Function,
         insts: &[Inst],
-        exits: &Exits,
-        mut extra: impl FnMut(&Inst) -> Option<Reg>,
+        exits: Option<&Exits>,
+        replaced: impl Fn(usize) -> Option<Reg>,
     ) {
         self.generation += 1;
         if self.units.len() < func.units() {
@@ -155,7 +154,7 @@ impl Dag {
         for (node, inst) in insts.iter().enumerate() {
             self.starts.push(self.edges.len() as u32);
             self.add_reads(func, insts, node);
-            for unit in extra(inst).into_iter().flat_map(Reg::units) {
+            for unit in replaced(node).into_iter().flat_map(Reg::units) {
                 self.after_readers(unit, node);
             }
             self.add_writes(func, insts, node);
@@ -165,8 +164,8 @@ impl Dag {
             if follows_addresses {
                 self.addresses.step(func, inst);
             }
-            if !exits.live.is_empty() {
-                self.add_control(func, insts, node, exits);
+            if let Some(exits) = exits {
+                self.add_control(insts, node, exits);
             }
         }
         self.starts.push(self.edges.len() as u32);
@@ -303,18 +302,14 @@ impl Dag {
     }
 
     /// Ties an instruction to the branches before it, and a branch to what must come first.
-    fn add_control(&mut self, func: &Function, insts: &[Inst], node: usize, exits: &Exits) {
+    fn add_control(&mut self, insts: &[Inst], node: usize, exits: &Exits) {
         let inst = &insts[node];
-        let crosses = |inst: &Inst, branch: usize| {
-            exits.speculate
-                && insts[branch].guard.is_some()
-                && !func.writes(inst).meets(exits.live[branch])
-        };
+        let crosses = |moved: usize, branch: usize, motion| insts[branch].guard.is_some() && (exits.allows)(moved, branch, motion);
         if inst.kind().is_branch() {
             if let Some(&previous) = self.transfers.last() {
                 // A call writes LR even if the jump before it is taken.
                 let spoils_link =
-                    inst.kind() == Kind::Call && exits.live[previous as usize].touches(Reg::LR);
+                    inst.kind() == Kind::Call && !(exits.allows)(node, previous as usize, Motion::Rise);
                 self.order(
                     previous,
                     node,
@@ -327,7 +322,7 @@ impl Dag {
                         && other.access.trap.is_none()
                         && !other.access.atomic;
                     if !other.kind().is_branch()
-                        && !((is_quiet || is_harmless(other)) && crosses(other, node))
+                        && !((is_quiet || is_harmless(other)) && crosses(earlier, node, Motion::Sink))
                     {
                         self.order(earlier as u32, node, 0);
                     }
@@ -336,11 +331,11 @@ impl Dag {
             return self.transfers.push(node as u32);
         }
         let mut may_guard =
-            exits.speculate && exits.predicate && inst.defs().first() != Some(&Reg::SP);
+            exits.predicate && inst.defs().first() != Some(&Reg::SP);
         for index in (0..self.transfers.len()).rev() {
             let branch = self.transfers[index];
             let blocker = &insts[branch as usize];
-            if blocker.kind() == Kind::Call || is_harmless(inst) && crosses(inst, branch as usize) {
+            if blocker.kind() == Kind::Call || is_harmless(inst) && crosses(node, branch as usize, Motion::Rise) {
                 continue;
             }
             let guard = blocker.guard.filter(|_| core::mem::take(&mut may_guard));

@@ -104,6 +104,16 @@ impl Scheduler {
         }
     }
 
+    /// After a run: the packet that an instruction went to, counted from 0.
+    pub fn packet_of(&self, node: usize) -> u32 {
+        self.nodes[node].packet
+    }
+
+    /// After a run: less for an instruction that must start sooner.
+    pub fn urgency(&self, node: usize) -> (u32, Reverse<u16>) {
+        (self.nodes[node].deadline, Reverse(self.nodes[node].tight_height))
+    }
+
     fn prepare(&mut self, insts: &[Inst], policy: &impl Policy) {
         let count = insts.len();
         (self.packet, self.cycle) = (0, 0);

@@ -6,5 +6,5 @@ mod fusion;
 mod list;
 
 pub(crate) use bundle::Bundle;
-pub(crate) use dag::{Dag, Exits, Way, data_dependence};
+pub(crate) use dag::{Dag, Exits, Motion, Way, data_dependence};
 pub(crate) use list::{Policy, Scheduler, WINDOW};

@@ -40,6 +40,7 @@ switches! {
     Unrolling "enable_unrolling" true "Unroll inner loops where that saves packets.",
     Pipelining "enable_pipelining" true "Overlap the iterations of inner loops by modulo scheduling.",
     Scheduler "enable_scheduler" true "Schedule before register allocation.",
+    Spilling "enable_spill_planning" true "Choose spills by next use and frequency, ahead of the register allocator.",
     ShrinkWrapping "enable_shrink_wrapping" true "Build the frame only on the paths that need it.",
     CfgOptimizer "enable_cfg_optimizer" true "Thread jumps, invert branches and duplicate small tails.",
     CopyToCombine "enable_copy_to_combine" true "Turn two transfers into one combine.",

@@ -20,5 +20,6 @@ pub(crate) mod post_increment;
 pub(crate) mod prove_alignment;
 pub(crate) mod remove_extends;
 pub(crate) mod simplify_cfg;
+pub(crate) mod sink;
 pub(crate) mod split_branches;
 pub(crate) mod test_alignment;

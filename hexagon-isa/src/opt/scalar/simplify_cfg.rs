@@ -58,7 +58,7 @@ fn join_blocks(func: &mut Function, cfg: &Cfg, aliases: &mut Aliases) {
             data.insts.append(&mut tail.insts);
             (data.exit, data.edges, data.exit_loc) = (tail.exit, tail.edges, tail.exit_loc);
             data.cold |= tail.cold && block != order[0];
-            data.likely_edge = tail.likely_edge;
+            (data.likely_edge, data.first_chance) = (tail.likely_edge, tail.first_chance);
             data.pipelined |= tail.pipelined;
             gone.insert(next);
         }

@@ -1,0 +1,233 @@
+//! Chooses the variables to have in registers at each point.
+
+use super::Facts;
+use super::next_use::{NEVER, NextUses, nearness};
+use crate::analysis::{Liveness, Variable};
+use crate::mir::{Block, Function, Inst};
+use crate::target::{Bank, Kind, Reg};
+use alloc::vec;
+use alloc::vec::Vec;
+use cranelift_codegen::entity::SecondaryMap;
+use smallvec::SmallVec;
+
+/// A use that is no further than this is taken to be in the loop at hand.
+const WITHIN_LOOP: f32 = 1000.0;
+
+/// A variable in a register.
+#[derive(Clone, Copy)]
+pub(super) struct Held {
+    pub variable: Variable,
+    /// Whether its slot lacks its value.
+    pub is_dirty: bool,
+    next: f32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Move {
+    Load(Variable),
+    Store(Variable),
+}
+
+#[derive(Clone, Default)]
+pub(super) struct BlockPlan {
+    pub at_start: Vec<Held>,
+    /// `None` until the block has been walked.
+    pub at_end: Option<Vec<Held>>,
+    /// Each with the index of the instruction that it comes before.
+    pub moves: Vec<(usize, Move)>,
+    /// Those that are live at its start and not in a register.
+    pub in_memory: Vec<Variable>,
+}
+
+pub(super) fn find(set: &[Held], variable: Variable) -> Option<&Held> {
+    set.iter().find(|held| held.variable == variable)
+}
+
+/// The words that can be live at once. A few are left to regalloc2, which cannot use them all.
+fn room(func: &Function) -> usize {
+    let all = func.frame.allocatable.len();
+    all - all / crate::tune("SLACK", 14.0) as usize
+}
+
+/// The words that can be live across `inst`, if it is a call.
+fn room_across(func: &Function, inst: &Inst) -> Option<usize> {
+    let call = func.call_of(inst).filter(|_| inst.kind() == Kind::Call)?;
+    Some((func.frame.allocatable - call.clobbers).len())
+}
+
+/// Whether more words are live anywhere than there is room for.
+pub(super) fn is_crowded(func: &Function, liveness: &Liveness) -> bool {
+    let mut live_in: Vec<Option<Block>> = vec![None; func.units()];
+    func.order.iter().any(|&block| {
+        let mut mark = |reg: Reg, state: Option<Block>, count: &mut usize| {
+            for unit in reg.units().filter(|_| reg.is_virtual() && reg.bank() == Bank::General) {
+                let was_live = core::mem::replace(&mut live_in[unit], state) == Some(block);
+                *count = *count + usize::from(state.is_some()) - usize::from(was_live);
+            }
+        };
+        let mut count = 0;
+        liveness.out(block).iter().for_each(|&reg| mark(reg, Some(block), &mut count));
+        count > room(func)
+            || func.blocks[block].insts.iter().rev().any(|inst| {
+                func.each_def(inst, |reg| mark(reg, None, &mut count));
+                let is_too_many = room_across(func, inst).is_some_and(|room| count > room);
+                func.each_use(inst, |reg| mark(reg, Some(block), &mut count));
+                is_too_many || count > room(func)
+            })
+    })
+}
+
+pub(super) struct Plan<'a> {
+    func: &'a Function,
+    facts: &'a Facts,
+    next_uses: &'a NextUses,
+    pub blocks: SecondaryMap<Block, BlockPlan>,
+    /// For each variable: what bringing it back would cost, for each word that it frees.
+    costs: Vec<f32>,
+    /// At a join, for each variable: how often it arrives in a register, and whether ever dirty.
+    arrivals: Vec<(f32, bool)>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(func: &'a Function, facts: &'a Facts, next_uses: &'a NextUses) -> Plan<'a> {
+        let cost = |variable: Variable| match facts.variables.example(variable).is_some() {
+            true => {
+                let remade = facts.constant(func, variable).map(|def| crate::tune("REMAT", 0.3) * def.words() as f32);
+                remade.unwrap_or(1.0) / facts.words(variable) as f32
+            }
+            false => 0.0,
+        };
+        Plan {
+            func,
+            facts,
+            next_uses,
+            blocks: SecondaryMap::with_capacity(func.blocks.len()),
+            costs: (0..func.units()).map(cost).collect(),
+            arrivals: vec![(0.0, false); func.units()],
+        }
+    }
+
+    pub fn make(&mut self) {
+        for &block in &self.func.order {
+            let at_start = self.at_start(block);
+            let live = self.next_uses.of(block).at_start.iter().map(|entry| entry.0);
+            let in_memory = live.filter(|&variable| find(&at_start, variable).is_none()).collect();
+            let (mut set, mut moves) = (at_start.clone(), Vec::new());
+            self.walk(block, &mut set, &mut moves);
+            self.blocks[block] = BlockPlan { at_start, at_end: Some(set), moves, in_memory };
+        }
+    }
+
+    /// A variable starts a block in a register if loading it on the edges that lack it costs less
+    /// than loading it at its use is likely to.
+    fn at_start(&mut self, block: Block) -> Vec<Held> {
+        let (func, facts) = (self.func, self.facts);
+        let (live, preds) = (&self.next_uses.of(block).at_start, facts.cfg.preds(block));
+        live.iter().for_each(|entry| self.arrivals[entry.0] = (0.0, false));
+        let (mut total, mut entering) = (0.0, 0.0);
+        for pred in preds {
+            let frequency = facts.frequencies.edge(func, pred.block, pred.edge).max(1e-12);
+            let is_backward = facts.cfg.position(pred.block) >= facts.cfg.position(block);
+            // A back edge that is not known yet is hoped to bring everything.
+            let Some(set) = &self.blocks[pred.block].at_end else {
+                live.iter().for_each(|entry| self.arrivals[entry.0] = (self.arrivals[entry.0].0 + frequency, true));
+                total += frequency;
+                continue;
+            };
+            let copies: SmallVec<[(Variable, Reg); 8]> = facts.copies(func, pred.block, pred.edge).collect();
+            let kept = set.iter().filter(|held| copies.iter().all(|copy| copy.0 != held.variable));
+            // To be anywhere else, a copy would have to be stored.
+            let arriving = kept.map(|held| (held.variable, held.is_dirty)).chain(copies.iter().map(|copy| (copy.0, true)));
+            for (variable, is_dirty) in arriving {
+                let arrival = &mut self.arrivals[variable];
+                *arrival = (arrival.0 + frequency, arrival.1 || is_dirty);
+            }
+            total += frequency;
+            entering += if is_backward { 0.0 } else { frequency };
+        }
+        let is_header = facts.cfg.has_backward_edge(block);
+        if is_header && entering == 0.0 {
+            entering = total;
+        }
+        let chosen = live.iter().filter_map(|&(variable, next)| {
+            let (arrives, is_dirty) = self.arrivals[variable];
+            let missing = 1.0 - arrives / total;
+            let mut allowed = (crate::tune("JOIN", 0.6) * nearness(next)).max(1e-4);
+            if is_header && next < WITHIN_LOOP {
+                allowed = allowed.max((1.1 * entering / total).min(0.5));
+            }
+            (missing < allowed).then_some(Held { variable, is_dirty, next })
+        });
+        let mut set: Vec<Held> = chosen.collect();
+        if preds.len() > 1 || !func.blocks[block].params.is_empty() {
+            self.trim(&mut set, room(func), -1.0, |_| {});
+        }
+        set
+    }
+
+    /// Drops variables until `set` fits in `words`, but none that is needed at `position`.
+    fn trim(&self, set: &mut Vec<Held>, words: usize, position: f32, mut drop: impl FnMut(Held)) {
+        if 2 * set.len() <= words {
+            return;
+        }
+        let mut count: usize = set.iter().map(|held| self.facts.words(held.variable)).sum();
+        while count > words {
+            let loss = |held: &Held| {
+                let is_stored = held.is_dirty && self.costs[held.variable] >= 0.5;
+                let cost = self.costs[held.variable] * if is_stored { crate::tune("DIRTY", 1.3) } else { 1.0 };
+                cost / (held.next - position + crate::tune("NEAR", 4.0))
+            };
+            let free = (0..set.len()).filter(|&index| set[index].next > position);
+            let Some(cheapest) = free.min_by(|&a, &b| loss(&set[a]).total_cmp(&loss(&set[b]))) else { return };
+            count -= self.facts.words(set[cheapest].variable);
+            drop(set.swap_remove(cheapest));
+        }
+    }
+
+    fn walk(&self, block: Block, set: &mut Vec<Held>, moves: &mut Vec<(usize, Move)>) {
+        let (func, variables, data) = (self.func, &self.facts.variables, &self.func.blocks[block]);
+        let mut nexts = self.next_uses.of(block).after.iter().rev().copied();
+        let mut named: Vec<Variable> = Vec::new();
+        let room = room(func);
+        for index in 0..=data.insts.len() {
+            let (inst, position) = (data.insts.get(index), index as f32);
+            let trim = |set: &mut Vec<Held>, words: usize, moves: &mut Vec<(usize, Move)>| {
+                self.trim(set, words, position, |held| {
+                    moves.extend(held.is_dirty.then_some((index, Move::Store(held.variable))));
+                });
+            };
+            named.clear();
+            let note = |reg| variables.each(reg, |variable, _| named.push(variable));
+            match inst {
+                Some(inst) => func.each_use(inst, note),
+                None => data.exit_operand().into_iter().for_each(note),
+            }
+            let mut missing: SmallVec<[Variable; 4]> = SmallVec::new();
+            for &variable in &named {
+                if find(set, variable).is_none() {
+                    set.push(Held { variable, is_dirty: false, next: position });
+                    missing.push(variable);
+                }
+            }
+            if !missing.is_empty() {
+                trim(set, room, moves);
+                moves.extend(missing.into_iter().map(|variable| (index, Move::Load(variable))));
+            }
+            for (&variable, next) in named.iter().zip(&mut nexts) {
+                set.iter_mut().filter(|held| held.variable == variable).for_each(|held| held.next = next);
+            }
+            set.retain(|held| held.next != NEVER);
+
+            let Some(inst) = inst else { break };
+            named.clear();
+            func.each_def(inst, |reg| variables.each(reg, |variable, _| named.push(variable)));
+            let mut made: SmallVec<[Held; 2]> =
+                named.iter().zip(&mut nexts).map(|(&variable, next)| Held { variable, is_dirty: true, next }).collect();
+            made.dedup_by_key(|held| held.variable);
+            let words: usize = made.iter().map(|held| self.facts.words(held.variable)).sum();
+            let across = room_across(func, inst).unwrap_or(room);
+            trim(set, across.min(room.saturating_sub(words)), moves);
+            set.extend(made.into_iter().filter(|held| held.next != NEVER));
+        }
+    }
+}
