@@ -163,6 +163,8 @@ fn row(line: &str, section: &str) -> Result<Row, String> {
     for token in &row.tokens {
         match *token {
             Token::Register(register) => {
+                // One that is named again on the right is read there.
+                row.uses.retain(|used| *used != register || !"xy".contains(used.letter));
                 for (letters, list) in [("defxy", &mut row.defs), ("stuvxy", &mut row.uses)] {
                     if letters.contains(register.letter) && !list.contains(&register) {
                         list.push(register);

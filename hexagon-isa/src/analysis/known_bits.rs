@@ -106,6 +106,8 @@ impl Domain for Bits {
                 a.trailing_zeros() + b.trailing_zeros(),
                 (a.signs + b.signs).saturating_sub(33),
             ),
+            (Operator::MulHigh, _) => Bits::between(0, 0, a.signs + b.signs - 1),
+            (Operator::AddSat | Operator::SubSat, _) => Bits::between(0, 0, signs - 1),
             (Operator::And, _) => Bits::new(a.zeros | b.zeros, a.ones & b.ones, signs),
             (Operator::Or, _) => Bits::new(a.zeros & b.zeros, a.ones | b.ones, signs),
             (Operator::Xor, _) => Bits::new(

@@ -1,11 +1,11 @@
 //! Which registers hold values that are still needed.
 
+use super::{Cfg, Defs};
+use crate::mir::{Block, Function, Inst};
+use crate::target::{Class, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
-use crate::mir::{Block, Function, Inst};
-use crate::target::{Class, Reg, RegSet};
-use super::{Cfg, Defs};
 
 /// The virtual words and predicates that are live at the end of each block, edge arguments and
 /// the exit's operand included. A pair counts as its halves.
@@ -70,7 +70,9 @@ impl Liveness {
         let mut seen: Vec<Option<Block>> = vec![None; func.units()];
         for &block in &func.order {
             let insts = &func.blocks[block].insts;
-            insts.iter().for_each(|inst| func.each_def(inst, |reg| seen[reg.units()].fill(Some(block))));
+            insts
+                .iter()
+                .for_each(|inst| func.each_def(inst, |reg| seen[reg.units()].fill(Some(block))));
             let live = &mut starts[block];
             let mut note = |reg: Reg| {
                 let parts = reg.parts().filter(|part| part.is_virtual());

@@ -4,12 +4,12 @@
 //! The most frequent edges are joined first, so the copies that remain are on the rare ones. A pair
 //! that is only ever read by halves counts as two words. Constants join nothing.
 
-use alloc::vec;
-use alloc::collections::BTreeMap;
-use alloc::vec::Vec;
+use super::{Defs, Frequencies, Liveness};
 use crate::mir::{Function, Inst};
 use crate::target::{Bank, Reg};
-use super::{Defs, Frequencies, Liveness};
+use alloc::collections::BTreeMap;
+use alloc::vec;
+use alloc::vec::Vec;
 
 /// Named after the first unit of one of its values, so it can index a table of units.
 pub(crate) type Variable = usize;
@@ -26,17 +26,35 @@ pub(crate) struct Variables {
 type Ranges = BTreeMap<u32, u32>;
 
 impl Variables {
-    pub fn new(func: &Function, defs: &Defs, liveness: &Liveness, frequencies: &Frequencies) -> Variables {
-        let mut this = Variables { values: values(func), variables: (0..func.units() as u32).collect() };
+    pub fn new(
+        func: &Function,
+        defs: &Defs,
+        liveness: &Liveness,
+        frequencies: &Frequencies,
+    ) -> Variables {
+        let mut this =
+            Variables { values: values(func), variables: (0..func.units() as u32).collect() };
         let mut joins: Vec<(f32, usize, usize)> = Vec::new();
         for &block in &func.order {
-            let is_whole = |reg: Reg| this.value(reg) == Some(reg) && !defs.inst(func, reg).is_some_and(Inst::is_constant);
-            let ties = func.blocks[block].insts.iter().flat_map(Inst::ties).filter(|tie| is_whole(tie.0) && is_whole(tie.1));
-            joins.extend(ties.map(|(result, input)| (frequencies.block(block), input.unit(), result.unit())));
+            let is_whole = |reg: Reg| {
+                this.value(reg) == Some(reg) && !defs.inst(func, reg).is_some_and(Inst::is_constant)
+            };
+            let ties = func.blocks[block]
+                .insts
+                .iter()
+                .flat_map(Inst::ties)
+                .filter(|tie| is_whole(tie.0) && is_whole(tie.1));
+            joins.extend(
+                ties.map(|(result, input)| (frequencies.block(block), input.unit(), result.unit())),
+            );
             for (index, edge) in func.blocks[block].edges.iter().enumerate() {
                 for (&arg, param) in edge.args.iter().zip(&func.blocks[edge.target].params) {
                     if is_whole(arg) {
-                        joins.push((frequencies.edge(func, block, index), arg.unit(), param.unit()));
+                        joins.push((
+                            frequencies.edge(func, block, index),
+                            arg.unit(),
+                            param.unit(),
+                        ));
                     }
                 }
             }
@@ -46,7 +64,10 @@ impl Variables {
         }
         joins.sort_by(|a, b| b.0.total_cmp(&a.0));
         let mut ranges: Vec<Option<Ranges>> = vec![None; func.units()];
-        joins.iter().flat_map(|join| [join.1, join.2]).for_each(|unit| ranges[unit] = Some(Ranges::new()));
+        joins
+            .iter()
+            .flat_map(|join| [join.1, join.2])
+            .for_each(|unit| ranges[unit] = Some(Ranges::new()));
         this.find_ranges(func, liveness, &mut ranges);
         for (_, a, b) in joins {
             let [mut small, mut large] = [a, b].map(|unit| this.root(unit));
@@ -55,7 +76,9 @@ impl Variables {
                 (small, large) = (large, small);
             }
             if let Ok([Some(few), Some(many)]) = ranges.get_disjoint_mut([small, large])
-                && few.iter().all(|(&first, &last)| many.range(..=last).next_back().is_none_or(|(_, &end)| end < first))
+                && few.iter().all(|(&first, &last)| {
+                    many.range(..=last).next_back().is_none_or(|(_, &end)| end < first)
+                })
             {
                 many.extend(core::mem::take(few));
                 this.variables[small] = large as u32;
@@ -76,7 +99,8 @@ impl Variables {
     fn find_ranges(&self, func: &Function, liveness: &Liveness, ranges: &mut [Option<Ranges>]) {
         let mut point = 2 * (func.insts().count() + 2 * func.order.len()) as u32;
         // The last point of each value that is live, and those values.
-        let (mut lasts, mut live): (Vec<Option<u32>>, Vec<usize>) = (vec![None; func.units()], Vec::new());
+        let (mut lasts, mut live): (Vec<Option<u32>>, Vec<usize>) =
+            (vec![None; func.units()], Vec::new());
         for &block in func.order.iter().rev() {
             let mut visit = |reg: Reg, point: u32, is_def: bool| {
                 let Some(unit) = self.value(reg).map(Reg::unit) else { return };
@@ -93,7 +117,9 @@ impl Variables {
             liveness.out(block).iter().for_each(|&reg| visit(reg, point, false));
             for inst in func.blocks[block].insts.iter().rev() {
                 point -= 2;
-                func.each_def(inst, |reg| reg.parts().for_each(|part| visit(part, point + 1, true)));
+                func.each_def(inst, |reg| {
+                    reg.parts().for_each(|part| visit(part, point + 1, true))
+                });
                 func.each_use(inst, |reg| visit(reg, point, false));
             }
             point -= 2;
@@ -136,7 +162,9 @@ impl Variables {
 fn values(func: &Function) -> Vec<Reg> {
     let part = |unit: usize| {
         let owner = (unit >= Reg::FIRST_VIRTUAL).then(|| func.owner(unit));
-        owner.filter(|owner| owner.bank() == Bank::General).map_or(Reg::NONE, |_| Reg::word(unit as u32))
+        owner
+            .filter(|owner| owner.bank() == Bank::General)
+            .map_or(Reg::NONE, |_| Reg::word(unit as u32))
     };
     let mut values: Vec<Reg> = (0..func.units()).map(part).collect();
     for &block in &func.order {

@@ -252,6 +252,12 @@ impl Inst {
         &mut self.regs[row.defs.into()..row.regs.len()]
     }
 
+    /// Whether it writes a part of `reg`, whatever a callee may do.
+    pub fn changes(&self, reg: Reg) -> bool {
+        self.defs().iter().any(|def| def.overlaps(reg))
+            || !reg.is_virtual() && self.row().writes.touches(reg)
+    }
+
     /// Replaces the read operands, the guard and `otherwise`.
     #[inline]
     pub fn map_uses(&mut self, mut map: impl FnMut(Reg) -> Reg) {

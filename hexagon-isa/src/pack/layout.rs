@@ -17,7 +17,10 @@ pub(crate) fn run(func: &mut Function) {
     for &block in &func.order {
         let data = &func.blocks[block];
         for (index, target) in data.successors().enumerate() {
-            let can_fall = !matches!((data.exit, index), (Exit::Switch(..), _) | (Exit::EndLoop(_), 0) | (Exit::Invoke, 1..));
+            let can_fall = !matches!(
+                (data.exit, index),
+                (Exit::Switch(..), _) | (Exit::EndLoop(_), 0) | (Exit::Invoke, 1..)
+            );
             if !can_fall || data.cold != func.blocks[target].cold {
                 continue;
             }

@@ -5,13 +5,13 @@
 //! goes, or into the branch's own packet under the opposite guard. It may move down past a branch
 //! whose target does not need it.
 
-use alloc::vec::Vec;
-use core::cmp::Ordering;
 use crate::analysis::{Cfg, PhysicalLiveness, Pred};
 use crate::mir::{Block, Exit, Function, Guard, HardwareLoop, Inst, Link, Packet};
 use crate::schedule::{Bundle, Exits, Policy, Scheduler, WINDOW};
-use crate::target::{Kind, Op, RegSet, Target, Reg};
 use crate::target::settings::Switch;
+use crate::target::{Kind, Op, Reg, RegSet, Target};
+use alloc::vec::Vec;
+use core::cmp::Ordering;
 
 /// A trace as it is before it is scheduled.
 #[derive(Default)]
@@ -250,7 +250,8 @@ impl Draft {
             Kind::Call => !live[jump].touches(Reg::LR),
             _ => speculate && !func.writes(&insts[node]).meets(live[jump]),
         };
-        let exits = Exits { allows: &allows, predicate: speculate && target.is_on(Switch::IfConversion) };
+        let exits =
+            Exits { allows: &allows, predicate: speculate && target.is_on(Switch::IfConversion) };
         scheduler.dag.build(func, insts, Some(&exits), |_| None);
         let mut policy = Late {
             frees_guard: &self.frees_guard[range],
@@ -260,7 +261,7 @@ impl Draft {
             new_value_jumps: target.is_on(Switch::NewValueJump),
         };
         let first = out.len();
-        scheduler.run(func, insts, &mut policy, |bundle| out.push(bundle));
+        scheduler.run(insts, &mut policy, |bundle| out.push(bundle));
         if !self.pipelined {
             return;
         }
@@ -274,7 +275,7 @@ impl Draft {
         let plan: Vec<u32> = plan.collect();
         let mut planned = Vec::new();
         scheduler
-            .run(func, insts, &mut Late { plan: &plan, ..policy }, |bundle| planned.push(bundle));
+            .run(insts, &mut Late { plan: &plan, ..policy }, |bundle| planned.push(bundle));
         if planned.len() <= out.len() - first {
             out.truncate(first);
             out.append(&mut planned);

@@ -26,7 +26,8 @@ const THREAD_JUMPS: Pass =
 const PEEPHOLE: Pass = Pass::switched("peephole", Peephole, SSA, Plain(scalar::peephole::run));
 const CSE: Pass = Pass::optimizing("cse", SSA, Plain(scalar::cse::run));
 
-const RESCHEDULE: Pass = Pass::switched("schedule", Scheduler, HARDWARE, WithEnv(schedule::run_after_spilling));
+const RESCHEDULE: Pass =
+    Pass::switched("schedule", Scheduler, HARDWARE, WithEnv(schedule::run_after_spilling));
 
 const LOOPS: fn(&Function) -> bool = Function::has_cycles;
 const COUNTED_LOOPS: fn(&Function) -> bool = Function::has_counted_loops;
@@ -40,6 +41,10 @@ pub(super) const PASSES: &[Pass] = &[
     CSE,
     Pass::switched("gen-predicate", GenPredicate, SSA, Plain(scalar::gen_predicate::run)),
     DEAD_CODE,
+    Pass::switched("saturate", FixedPoint, SSA, Untidy(scalar::dsp::saturate::run))
+        .only_if(scalar::dsp::saturate::applies).tidied_by(&[PEEPHOLE, DEAD_CODE, SIMPLIFY]),
+    Pass::switched("wide-products", FixedPoint, SSA, Untidy(scalar::dsp::wide_products))
+        .tidied_by(&[PEEPHOLE, CSE, DEAD_CODE]),
     Pass::switched("gen-insert", GenInsert, SSA, Plain(scalar::gen_insert::run)),
     Pass::switched("gen-extract", GenExtract, SSA, Plain(scalar::gen_extract::run)),
     Pass::switched("merge-arms", IfConversion, SSA, Plain(scalar::merge_arms::run)),
@@ -65,6 +70,8 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("common-gep", CommonGep, SSA, Plain(scalar::common_gep::run)),
     CSE,
     DEAD_CODE,
+    Pass::switched("halves", FixedPoint, SSA, Untidy(scalar::dsp::halves))
+        .tidied_by(&[PEEPHOLE, DEAD_CODE]),
     Pass::always("prove-alignment", SSA, Plain(scalar::prove_alignment::run)),
     Pass::switched("version", Versioning, SSA, WithEnv(loops::version::run))
         .grows().only_if(COUNTED_LOOPS),
@@ -120,6 +127,10 @@ pub(super) const PASSES: &[Pass] = &[
 #[rustfmt::skip]
 const ORDER: &[(&str, &str, &str)] = &[
     ("remove-extends", "prove-alignment", "it needs the assumptions that the second drops"),
+    ("wide-products", "gen-extract", "it looks for shifts and masks, not for fields"),
+    ("saturate", "if-convert", "it leaves arms empty"),
+    ("vectorize", "halves", "the vectoriser has its own forms of what the second selects"),
+    ("halves", "prove-alignment", "it needs the assumptions that the second drops"),
     ("merge-arms", "if-convert", "what both arms compute should not count against them"),
     ("if-convert", "count-loops", "a loop of one block has only its own exit to choose from"),
     ("rotate", "count-loops", "a counter that may wrap must be tested last"),

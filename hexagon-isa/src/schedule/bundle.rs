@@ -1,14 +1,14 @@
 //! What fits in one packet, and the order of its words.
 
 use crate::mir::Placed;
-use crate::target::{Demand, Kind, PACKET_WORDS, RegSet, Row, Slots, Units};
+use crate::target::{Demand, Kind, PACKET_WORDS, Reg, Row, Slots, Units};
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Bundle {
     pub items: SmallVec<[Placed; 4]>,
-    /// Registers that nothing in the packet may write: those that a new-value jump compares with.
-    pub frozen: RegSet,
+    /// A register that nothing in the packet may write: the one that a new-value jump compares with.
+    pub frozen: Option<Reg>,
     words: u8,
 }
 
@@ -46,8 +46,7 @@ impl Bundle {
         let words = self.words + item.inst.words() as u8;
         if usize::from(words) > PACKET_WORDS
             || self.items.iter().any(|other| forbids(other, &item) || forbids(&item, other))
-            || !self.frozen.is_empty()
-                && item.inst.defs().iter().any(|&def| self.frozen.touches(def))
+            || self.frozen.is_some_and(|reg| item.inst.changes(reg))
         {
             return false;
         }

@@ -1,9 +1,11 @@
 //! The dependences in a stretch of straight-line code, which may have branches out of it.
 
-use alloc::vec::Vec;
-use crate::analysis::dependence::{Addresses, Footprint, memory_distance, relies_on, touches_memory};
+use crate::analysis::dependence::{
+    Addresses, Footprint, memory_distance, relies_on, touches_memory,
+};
 use crate::mir::{Area, Function, Inst};
 use crate::target::{Class, Kind, Op, Reg};
+use alloc::vec::Vec;
 
 /// What an instruction must do to share a packet with one that it depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -304,12 +306,14 @@ impl Dag {
     /// Ties an instruction to the branches before it, and a branch to what must come first.
     fn add_control(&mut self, insts: &[Inst], node: usize, exits: &Exits) {
         let inst = &insts[node];
-        let crosses = |moved: usize, branch: usize, motion| insts[branch].guard.is_some() && (exits.allows)(moved, branch, motion);
+        let crosses = |moved: usize, branch: usize, motion| {
+            insts[branch].guard.is_some() && (exits.allows)(moved, branch, motion)
+        };
         if inst.kind().is_branch() {
             if let Some(&previous) = self.transfers.last() {
                 // A call writes LR even if the jump before it is taken.
-                let spoils_link =
-                    inst.kind() == Kind::Call && !(exits.allows)(node, previous as usize, Motion::Rise);
+                let spoils_link = inst.kind() == Kind::Call
+                    && !(exits.allows)(node, previous as usize, Motion::Rise);
                 self.order(
                     previous,
                     node,
@@ -322,7 +326,8 @@ impl Dag {
                         && other.access.trap.is_none()
                         && !other.access.atomic;
                     if !other.kind().is_branch()
-                        && !((is_quiet || is_harmless(other)) && crosses(earlier, node, Motion::Sink))
+                        && !((is_quiet || is_harmless(other))
+                            && crosses(earlier, node, Motion::Sink))
                     {
                         self.order(earlier as u32, node, 0);
                     }
@@ -330,12 +335,13 @@ impl Dag {
             }
             return self.transfers.push(node as u32);
         }
-        let mut may_guard =
-            exits.predicate && inst.defs().first() != Some(&Reg::SP);
+        let mut may_guard = exits.predicate && inst.defs().first() != Some(&Reg::SP);
         for index in (0..self.transfers.len()).rev() {
             let branch = self.transfers[index];
             let blocker = &insts[branch as usize];
-            if blocker.kind() == Kind::Call || is_harmless(inst) && crosses(node, branch as usize, Motion::Rise) {
+            if blocker.kind() == Kind::Call
+                || is_harmless(inst) && crosses(node, branch as usize, Motion::Rise)
+            {
                 continue;
             }
             let guard = blocker.guard.filter(|_| core::mem::take(&mut may_guard));

@@ -6,7 +6,7 @@
 //! so the stretches are kept to `WINDOW` instructions.
 
 use super::{Bundle, Dag, Way, fusion};
-use crate::mir::{Function, Guard, Inst, Operand, Placed};
+use crate::mir::{Guard, Inst, Operand, Placed};
 use crate::target::{Class, Kind, Op, Reg};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -82,9 +82,7 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     /// Schedules `insts`, whose graph is in `self.dag`, and hands each packet to `finish`.
-    pub fn run(
-        &mut self,
-        func: &Function,
+    pub fn run(&mut self,
         insts: &[Inst],
         policy: &mut impl Policy,
         mut finish: impl FnMut(Bundle),
@@ -94,7 +92,7 @@ impl Scheduler {
             self.cycle += u32::from(self.should_stall());
             for strictness in [Strictness::Careful, Strictness::Stalling, Strictness::Anything] {
                 if self.bundle.items.is_empty() {
-                    while self.place_best(func, insts, policy, strictness) {}
+                    while self.place_best(insts, policy, strictness) {}
                 }
             }
             assert!(!self.bundle.items.is_empty(), "any one instruction fits an empty packet");
@@ -184,9 +182,7 @@ impl Scheduler {
             || !has_spare_work && stalling.any(|node| node.tight_height == longest)
     }
 
-    fn place_best(
-        &mut self,
-        func: &Function,
+    fn place_best(&mut self,
         insts: &[Inst],
         policy: &mut impl Policy,
         strictness: Strictness,
@@ -202,7 +198,7 @@ impl Scheduler {
             let jump = self.sole_jump(insts, index);
             if let Some(jump) = jump.filter(|&jump| self.is_last_input(jump, index)) {
                 if policy.allows_new_value_jump(jump)
-                    && self.try_new_value_jump(func, insts, index, jump)
+                    && self.try_new_value_jump(insts, index, jump)
                 {
                     self.retire(insts, policy, index);
                     self.retire(insts, policy, jump);
@@ -360,9 +356,7 @@ impl Scheduler {
             && fusion::compound(&insts[compare], &insts[jump]).is_some()
     }
 
-    fn try_new_value_jump(
-        &mut self,
-        func: &Function,
+    fn try_new_value_jump(&mut self,
         insts: &[Inst],
         compare: usize,
         jump: usize,
@@ -388,10 +382,10 @@ impl Scheduler {
             return false;
         };
         let is_written =
-            |reg| self.bundle.items.iter().any(|item| func.writes(&item.inst).touches(reg));
+            |reg| self.bundle.items.iter().any(|item| item.inst.changes(reg));
         let fits = !other.is_some_and(is_written) && self.bundle.try_add(item);
         if fits {
-            self.bundle.frozen = other.into_iter().collect();
+            self.bundle.frozen = other;
         }
         fits
     }

@@ -28,6 +28,7 @@ switches! {
     CommonGep "enable_common_gep" true "Reassociate, share and hoist address arithmetic.",
     GenExtract "enable_gen_extract" true "Turn shifts and masks into bit-field extracts.",
     GenInsert "enable_gen_insert" true "Turn mask-and-or into bit-field inserts.",
+    FixedPoint "enable_fixed_point" true "Select the half, high, rounding and saturating instructions.",
     Peephole "enable_peephole" true "Remove predicate negations and needless transfers.",
     IfConversion "enable_if_conversion" true "Predicate small triangles and diamonds.",
     ExpandCondsets "enable_expand_condsets" true "Turn a mux into predicated producers.",

@@ -8,12 +8,17 @@
 
 use crate::edit::{Rewriter, rewrite};
 use crate::mir::{Function, Inst};
-use crate::target::Op;
+use crate::target::{Op, Reg};
 
 pub(crate) fn run(func: &mut Function) {
     rewrite(func, |rewriter, inst| {
         let Some(test) = as_bit_test(rewriter, &inst) else { return rewriter.keep(inst) };
-        rewriter.discard(inst.uses()[0]);
+        let operand = inst.uses()[0];
+        let mask = rewriter.def(operand).filter(|_| test.op == Op::NotTstbit);
+        for &shifted in mask.iter().flat_map(Inst::uses).filter(|reg| !test.uses().contains(reg)) {
+            rewriter.discard(shifted);
+        }
+        rewriter.discard(operand);
         rewriter.keep(test);
     });
 }
@@ -39,6 +44,11 @@ fn as_bit_test(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
         .sole_def(inst.uses()[0])
         .filter(|operand| operand.is_movable() && operand.is_plain())?;
     let (k, mask) = (inst.imms[0], operand.imms[0]);
+    if let Some([word, bit]) =
+        chosen_bit(rewriter, &operand).filter(|_| inst.op == Op::CmpEqImm && k == 0)
+    {
+        return Some(inst.replaced(Op::NotTstbit, &[def, word, bit], &[]));
+    }
     let (op, imm) = match (inst.op, operand.op) {
         (Op::CmpEqImm, Op::And) if k == 0 => (Op::Bitsclr, 0),
         (Op::CmpEqImm, Op::AndImm) if k == 0 && mask.count_ones() == 1 => {
@@ -60,4 +70,18 @@ fn as_bit_test(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
     op.row()
         .accepts(&[imm])
         .then(|| inst.replaced(op, &[def, operand.regs[1], operand.regs[2]], &[imm]))
+}
+
+/// A word and a count, if `mask` keeps just that bit of the word.
+fn chosen_bit(rewriter: &Rewriter, mask: &Inst) -> Option<[Reg; 2]> {
+    let shift = |reg, op| rewriter.sole_def(reg).filter(|it| it.is(op) && it.is_movable());
+    match (mask.op, mask.uses()) {
+        (Op::AndImm, &[shifted]) if mask.imms[0] == 1 => {
+            shift(shifted, Op::Lsr)?.uses().try_into().ok()
+        }
+        (Op::And, &[a, b]) => [(a, b), (b, a)].into_iter().find_map(|(word, bit)| {
+            Some([word, shift(bit, Op::LslOfImm).filter(|one| one.imms[0] == 1)?.uses()[0]])
+        }),
+        _ => None,
+    }
 }

@@ -31,7 +31,15 @@ impl Load {
         upper < self.depth + self.depth / 2
             || 2 * (upper + 1) <= all.saturating_sub(1).max(SHORT_BLOCK)
     }
+
+    /// Whether its longest chain leaves slots empty.
+    fn is_sparse(&self) -> bool {
+        self.demand.mean_packets() * 1.5 < self.depth as f32
+    }
 }
+
+/// Says whether there is time to copy a register while an instruction waits for its operands.
+type CanCopy<'a> = &'a dyn Fn(Reg, &Inst) -> bool;
 
 fn needs_upper_slot(inst: &Inst) -> bool {
     inst.row().slots.is_within(Slots::UPPER)
@@ -53,7 +61,11 @@ pub(crate) fn run(func: &mut Function) {
     }
     rewrite(func, |rewriter, outer| {
         let load = &mut loads[rewriter.block];
-        let Some((inner, joined)) = best_join(rewriter, &outer, load.has_room()) else {
+        let (block, is_sparse) = (rewriter.block, load.is_sparse());
+        let depth =
+            |reg: Reg| Some(depths[reg.unit()]).filter(|it| it.0 == block).map_or(0, |it| it.1);
+        let can_copy = |input, inner: &Inst| is_sparse && depth(input) + 1 < depth(inner.def());
+        let Some((inner, joined)) = best_join(rewriter, &outer, load.has_room(), &can_copy) else {
             return rewriter.keep(in_any_slot(outer));
         };
         load.demand.add(joined.row(), joined.words());
@@ -76,7 +88,12 @@ fn in_any_slot(inst: Inst) -> Inst {
     }
 }
 
-fn best_join(rewriter: &Rewriter, outer: &Inst, has_room: bool) -> Option<(Inst, Inst)> {
+fn best_join(
+    rewriter: &Rewriter,
+    outer: &Inst,
+    has_room: bool,
+    can_copy: CanCopy,
+) -> Option<(Inst, Inst)> {
     if outer.row().joined.is_empty() || !outer.is_plain() {
         return None;
     }
@@ -86,7 +103,11 @@ fn best_join(rewriter: &Rewriter, outer: &Inst, has_room: bool) -> Option<(Inst,
         let inner = rewriter
             .sole_def(outer.uses()[index])
             .filter(|inner| inner.is_plain() && inner.is_movable())?;
-        let joined = join(rewriter, outer, index, &inner)?;
+        let mut swapped = inner;
+        swapped.regs.swap(1, 2);
+        let ways = [inner].into_iter().chain(inner.row().commutes.then_some(swapped));
+        let joins = ways.filter_map(|inner| join(rewriter, outer, index, &inner, can_copy));
+        let joined = joins.min_by_key(|joined| !overwrites_freely(rewriter, joined))?;
         (has_room || needs_upper_slot(&inner)).then_some((inner, joined))
     });
     // The later of two candidates is likelier to be on the longest chain.
@@ -95,7 +116,13 @@ fn best_join(rewriter: &Rewriter, outer: &Inst, has_room: bool) -> Option<(Inst,
     })
 }
 
-fn join(rewriter: &Rewriter, outer: &Inst, operand: usize, inner: &Inst) -> Option<Inst> {
+fn join(
+    rewriter: &Rewriter,
+    outer: &Inst,
+    operand: usize,
+    inner: &Inst,
+    can_copy: CanCopy,
+) -> Option<Inst> {
     let others =
         outer.uses().iter().enumerate().filter(|&(index, _)| index != operand).map(|(_, reg)| reg);
     let regs: SmallVec<[Reg; 5]> =
@@ -106,10 +133,18 @@ fn join(rewriter: &Rewriter, outer: &Inst, operand: usize, inner: &Inst) -> Opti
         outer.row().joined.iter().filter(|(op, both)| *op == inner.op && both.row().accepts(&imms));
     let usable = rows.map(|&(_, both)| outer.replaced(both, &regs, &imms)).filter(|joined| {
         joined.words() < outer.words() + inner.words()
-            && joined.ties().all(|(_, input)| {
-                let reads = joined.uses().iter().filter(|&&reg| reg == input).count();
-                rewriter.is_own(input) && rewriter.use_count(input) as usize == reads
-            })
+            && (overwrites_freely(rewriter, joined)
+                || joined.ties().all(|(_, input)| input.is_virtual() && !input.is_pair() && can_copy(input, inner)))
     });
-    usable.min_by_key(|joined| (joined.words(), joined.ties().count()))
+    usable.min_by_key(|joined| {
+        (!overwrites_freely(rewriter, joined), joined.words(), joined.ties().count())
+    })
+}
+
+/// Whether nothing else reads the input that `joined` overwrites, if there is one.
+fn overwrites_freely(rewriter: &Rewriter, joined: &Inst) -> bool {
+    joined.ties().all(|(_, input)| {
+        let reads = joined.uses().iter().filter(|&&reg| reg == input).count();
+        rewriter.is_own(input) && rewriter.use_count(input) as usize == reads
+    })
 }

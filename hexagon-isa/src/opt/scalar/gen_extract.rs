@@ -13,7 +13,8 @@ use crate::target::{Op, Reg};
 
 pub(crate) fn run(func: &mut Function) {
     rewrite(func, |rewriter, inst| {
-        match of_word(rewriter, &inst).or_else(|| of_pair(rewriter, &inst)) {
+        let extract = of_word(rewriter, &inst).or_else(|| of_pair(rewriter, &inst));
+        match extract.or_else(|| negated_bit(rewriter, &inst)) {
             Some(extract) => rewriter.replace(&inst, extract.at(inst.loc)),
             None => rewriter.keep(inst),
         }
@@ -42,6 +43,13 @@ fn of_word(rewriter: &mut Rewriter, inst: &Inst) -> Option<Inst> {
             || rewriter.is_local(outer.source) && inst.row().slots.is_within(joined.row().slots)
     });
     joined.or_else(|| inst.needs_extender().then(|| outer.inst(inst.def())))
+}
+
+/// Minus a bit is that bit, sign-extended.
+fn negated_bit(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
+    let is_negation = inst.is(Op::SubFromImm) && inst.imms[0] == 0;
+    let bit = Field::read_by(&rewriter.sole_def(*inst.uses().first().filter(|_| is_negation)?)?)?;
+    (bit.width == 1 && !bit.signed).then(|| Field { signed: true, ..bit }.inst(inst.def()))
 }
 
 /// A field of the low half of a pair shifted right, if it lies within one half of that pair.

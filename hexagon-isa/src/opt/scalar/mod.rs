@@ -5,6 +5,7 @@ pub(crate) mod bit_tests;
 pub(crate) mod common_gep;
 pub(crate) mod cse;
 pub(crate) mod dead_code;
+pub(crate) mod dsp;
 pub(crate) mod expand_condsets;
 mod field;
 pub(crate) mod fuse;

@@ -23,13 +23,18 @@ const MAX_STEPS: usize = 32;
 pub(crate) fn run(func: &mut Function) -> bool {
     let has_new_blocks = constants_onto_edges(func);
     let (cfg, loops) = Loops::find(func);
-    let (dominators, frequencies) = (Dominators::new(func, &cfg), Frequencies::new(func, &cfg, &loops));
-    let above = |block: Block| core::iter::successors(Some(block), |&below| Some(dominators.parent(below))).take(MAX_STEPS);
+    let (dominators, frequencies) =
+        (Dominators::new(func, &cfg), Frequencies::new(func, &cfg, &loops));
+    let above = |block: Block| {
+        core::iter::successors(Some(block), |&below| Some(dominators.parent(below))).take(MAX_STEPS)
+    };
     // For each unit, a block that dominates its uses so far.
     let mut users: Vec<Option<Block>> = vec![None; func.units()];
     let note = |users: &mut [Option<Block>], func: &Function, reg: Reg, block: Block| {
         for known in &mut users[reg.units()] {
-            let common = |other| above(block).find(|&it| dominators.dominates(it, other)).unwrap_or(func.entry());
+            let common = |other| {
+                above(block).find(|&it| dominators.dominates(it, other)).unwrap_or(func.entry())
+            };
             *known = Some(known.map_or(block, common));
         }
     };
@@ -43,10 +48,17 @@ pub(crate) fn run(func: &mut Function) -> bool {
                 && matches!(inst.defs(), [def] if def.units().len() == 1 && def.bank() == Bank::General)
                 && inst.guard.is_none()
                 && inst.uses().iter().all(|reg| reg.bank() == Bank::General);
-            let user = is_free.then(|| users[inst.def().unit()]).flatten().filter(|&user| dominators.dominates(block, user));
+            let user = is_free
+                .then(|| users[inst.def().unit()])
+                .flatten()
+                .filter(|&user| dominators.dominates(block, user));
             let places = user.into_iter().flat_map(above).take_while(|&place| place != block);
-            let mut places = places.filter(|&place| loops.innermost(place).is_none_or(|index| loops.contains(index, block)));
-            let home = places.next().filter(|&place| frequencies.block(place) < crate::tune("RARER", RARER) * frequencies.block(block));
+            let mut places = places.filter(|&place| {
+                loops.innermost(place).is_none_or(|index| loops.contains(index, block))
+            });
+            let home = places.next().filter(|&place| {
+                frequencies.block(place) < crate::tune("RARER", RARER) * frequencies.block(block)
+            });
             func.each_use(&inst, |reg| note(&mut users, func, reg, home.unwrap_or(block)));
             match home {
                 Some(home) => func.blocks[home].insts.insert(0, inst),
@@ -68,9 +80,19 @@ fn constants_onto_edges(func: &mut Function) -> bool {
         if loops.depth(block) == 0 || !matches!(func.blocks[block].exit, Exit::Branch(_)) {
             continue;
         }
-        let Some(edge) = (0..2).find(|&edge| frequencies.chance(func, block, edge) < crate::tune("RAREEDGE", RARE_EDGE)) else { continue };
-        let args = func.blocks[block].edges[edge].args.iter().filter(|&&arg| defs.block(arg) == Some(block));
-        let constants: Vec<Inst> = args.filter_map(|&arg| defs.inst(func, arg).copied()).filter(Inst::is_constant).collect();
+        let Some(edge) = (0..2).find(|&edge| {
+            frequencies.chance(func, block, edge) < crate::tune("RAREEDGE", RARE_EDGE)
+        }) else {
+            continue;
+        };
+        let args = func.blocks[block].edges[edge]
+            .args
+            .iter()
+            .filter(|&&arg| defs.block(arg) == Some(block));
+        let constants: Vec<Inst> = args
+            .filter_map(|&arg| defs.inst(func, arg).copied())
+            .filter(Inst::is_constant)
+            .collect();
         if !constants.is_empty() {
             let (way, mut names) = (func.split_edge(block, edge), Renaming::default());
             func.blocks[way].insts = constants.iter().map(|inst| names.copy(func, inst)).collect();

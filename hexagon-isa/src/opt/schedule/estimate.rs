@@ -26,7 +26,7 @@ impl Estimator {
         let exits = Exits { allows: &|_, _, motion| motion == Motion::Rise, predicate: true };
         self.0.dag.build(func, insts, Some(&exits), |_| None);
         let mut packets = 0;
-        self.0.run(func, insts, &mut Unlimited(insts), |_| packets += 1);
+        self.0.run(insts, &mut Unlimited(insts), |_| packets += 1);
         (packets, self.0.cycle as usize)
     }
 

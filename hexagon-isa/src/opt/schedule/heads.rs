@@ -33,14 +33,21 @@ pub(crate) fn run(func: &mut Function) -> bool {
     let (cfg, loops) = Loops::find(func);
     let frequencies = Frequencies::new(func, &cfg, &loops);
     frequencies.settle(func);
-    let mut filler = Filler { paths: Paths::new(func, &cfg, &frequencies), frequencies, estimator: Estimator::default() };
+    let mut filler = Filler {
+        paths: Paths::new(func, &cfg, &frequencies),
+        frequencies,
+        estimator: Estimator::default(),
+    };
     let mut changed = false;
     for position in 0..func.order.len() {
         let join = func.order[position];
         let data = &func.blocks[join];
         if cfg.preds(join).len() > 1 && loops.depth(join) > 0 && !data.cold && !data.pipelined {
             let mut preds = cfg.preds(join).to_vec();
-            changed |= (0..crate::tune("HROUNDS", ROUNDS as f32) as usize).take_while(|_| filler.behead(func, join, &mut preds).is_some()).count() > 0;
+            changed |= (0..crate::tune("HROUNDS", ROUNDS as f32) as usize)
+                .take_while(|_| filler.behead(func, join, &mut preds).is_some())
+                .count()
+                > 0;
         }
     }
     if changed {
@@ -57,7 +64,11 @@ fn is_straight(inst: &Inst) -> bool {
 fn copies(func: &mut Function, head: &[Inst], pred: Pred) -> Option<Vec<Inst>> {
     let (data, mut names) = (&func.blocks[pred.block], Renaming::default());
     let (exit, edge) = (data.exit, &data.edges[pred.edge]);
-    func.blocks[edge.target].params.iter().zip(&edge.args).for_each(|(&param, &arg)| names.set(param, arg));
+    func.blocks[edge.target]
+        .params
+        .iter()
+        .zip(&edge.args)
+        .for_each(|(&param, &arg)| names.set(param, arg));
     let copies = head.iter().map(|inst| {
         let mut copy = names.copy(func, inst);
         copy.access.group = None;
@@ -84,7 +95,10 @@ impl Filler {
                 break;
             }
             if let Some(jump) = self.paths.side_exit(func, block) {
-                let stays = self.paths.onward(block).map_or(0.0, |edge| self.frequencies.chance(func, block, edge));
+                let stays = self
+                    .paths
+                    .onward(block)
+                    .map_or(0.0, |edge| self.frequencies.chance(func, block, edge));
                 insts.push(jump);
                 chances.push(staying * (1.0 - stays));
                 staying *= stays;
@@ -107,14 +121,18 @@ impl Filler {
         let mut backwards: Vec<Inst> = self.paths.side_exit(func, block).into_iter().collect();
         backwards.extend(more.iter().rev());
         let own = backwards.len();
-        for earlier in core::iter::successors(Some(block), |&block| self.paths.previous(block)).take(REACH) {
+        for earlier in
+            core::iter::successors(Some(block), |&block| self.paths.previous(block)).take(REACH)
+        {
             backwards.extend(self.paths.side_exit(func, earlier).filter(|_| earlier != block));
             backwards.extend(func.blocks[earlier].insts.iter().rev().take(REACH));
             if backwards.len() >= own + REACH {
                 break;
             }
         }
-        backwards.truncate(backwards.iter().take(own + REACH).take_while(|inst| is_straight(inst)).count());
+        backwards.truncate(
+            backwards.iter().take(own + REACH).take_while(|inst| is_straight(inst)).count(),
+        );
         backwards.reverse();
         if func.blocks[block].exit == Exit::Jump {
             backwards.push(Inst::new(Op::Jump, &[], &[0]));
@@ -134,12 +152,17 @@ impl Filler {
                 && matches!(inst.defs(), [def] if def.bank() == Bank::General)
         };
         let own = func.blocks[join].insts.len().min(insts.len());
-        let roots = (0..own).filter(|&node| scheduler.dag.inputs(node).is_empty() && can_go(&insts[node]));
+        let roots =
+            (0..own).filter(|&node| scheduler.dag.inputs(node).is_empty() && can_go(&insts[node]));
         let mut roots: Vec<usize> = roots.collect();
         roots.sort_by_key(|&node| scheduler.urgency(node));
         // The most urgent alone may do. If not, it needs its equals.
         let first = scheduler.urgency(*roots.first()?);
-        let equals = roots.iter().take(MAX_HEAD).take_while(|&&node| scheduler.urgency(node) == first).count();
+        let equals = roots
+            .iter()
+            .take(MAX_HEAD)
+            .take_while(|&&node| scheduler.urgency(node) == first)
+            .count();
         roots.truncate(equals);
         roots.sort_unstable();
         for &node in roots.iter().rev() {
@@ -155,7 +178,8 @@ impl Filler {
         // What a word of code must save, in packets for each run of the function.
         let price = crate::tune("PRICE", 1.5);
         let frequency = |this: &Self, func: &Function, pred: Pred| {
-            let ends_path = this.paths.onward(pred.block).is_none() && !func.blocks[pred.block].pipelined;
+            let ends_path =
+                this.paths.onward(pred.block).is_none() && !func.blocks[pred.block].pipelined;
             if ends_path { this.frequencies.edge(func, pred.block, pred.edge) } else { 0.0 }
         };
         preds.iter().find(|&&pred| frequency(self, func, pred) > price)?;
@@ -165,14 +189,18 @@ impl Filler {
         let (mut takers, mut others) = (Vec::new(), Vec::new());
         for &pred in preds.iter() {
             let gain = frequency(self, func, pred) * saved;
-            let is_worth = gain > price * words && gain > crate::tune("SHARE", 0.02) * self.frequencies.block(join);
+            let is_worth = gain > price * words
+                && gain > crate::tune("SHARE", 0.02) * self.frequencies.block(join);
             let copies = is_worth.then(|| copies(func, &head, pred)).flatten();
-            match copies.filter(|copies| self.ending(func, pred.block, copies) <= self.ending(func, pred.block, &[])) {
+            match copies.filter(|copies| {
+                self.ending(func, pred.block, copies) <= self.ending(func, pred.block, &[])
+            }) {
                 Some(copies) => takers.push((pred, copies)),
                 None => others.push(pred),
             }
         }
-        let lost: f32 = others.iter().map(|pred| self.frequencies.edge(func, pred.block, pred.edge)).sum();
+        let lost: f32 =
+            others.iter().map(|pred| self.frequencies.edge(func, pred.block, pred.edge)).sum();
         let won: f32 = takers.iter().map(|taker| frequency(self, func, taker.0)).sum();
         // The block that keeps the head takes a whole packet.
         if won * saved <= lost * (1.0 - saved).max(crate::tune("LOST", 0.2)) {
@@ -180,7 +208,9 @@ impl Filler {
         }
         if !others.is_empty() {
             let keeper = Pred { block: block_before(func, join), edge: 0 };
-            others.iter().for_each(|pred| func.blocks[pred.block].edges[pred.edge].target = keeper.block);
+            others
+                .iter()
+                .for_each(|pred| func.blocks[pred.block].edges[pred.edge].target = keeper.block);
             self.frequencies.set(keeper.block, lost);
             takers.push((keeper, copies(func, &head, keeper)?));
         }

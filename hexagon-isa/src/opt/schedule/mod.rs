@@ -70,18 +70,25 @@ fn schedule(func: &mut Function, env: &Env, round: Round) {
     };
     for position in 0..func.order.len() {
         let first = func.order[position];
-        if paths.previous(first).is_some() || func.blocks[first].cold || func.blocks[first].pipelined {
+        if paths.previous(first).is_some()
+            || func.blocks[first].cold
+            || func.blocks[first].pipelined
+        {
             continue;
         }
         let blocks: Vec<Block> = paths.from(func, first).collect();
         let mut insts = Vec::new();
         blocks.iter().for_each(|&block| paths.append(func, block, &mut insts));
         let reloads = |inst: &Inst| inst.access.area == Area::Spill;
-        if insts.len() >= MIN_LENGTH && (round == Round::BeforeSpilling || insts.iter().any(reloads)) {
-            let is_hot = loops.depth(first) > 0 || insts.len() >= LONG || round == Round::AfterSpilling;
+        if insts.len() >= MIN_LENGTH
+            && (round == Round::BeforeSpilling || insts.iter().any(reloads))
+        {
+            let is_hot =
+                loops.depth(first) > 0 || insts.len() >= LONG || round == Round::AfterSpilling;
             let limit = if is_hot { budget::at_once } else { budget::without_saving };
             let mut limits = PerBank::from_fn(|bank| limit(bank) as i32);
-            limits[Bank::General] += if round == Round::AfterSpilling { crate::tune("AFTER", 1.0) as i32 } else { 0 };
+            limits[Bank::General] +=
+                if round == Round::AfterSpilling { crate::tune("AFTER", 1.0) as i32 } else { 0 };
             state.path(func, &paths, &blocks, &insts, limits, round);
         }
     }
@@ -102,9 +109,11 @@ impl State {
     /// What an edge needs, in ascending order.
     fn needed_on(&self, func: &Function, block: Block, edge: usize) -> Vec<Reg> {
         let edge = &func.blocks[block].edges[edge];
-        let is_param = |reg: &Reg| func.blocks[edge.target].params.iter().any(|param| param.overlaps(*reg));
+        let is_param =
+            |reg: &Reg| func.blocks[edge.target].params.iter().any(|param| param.overlaps(*reg));
         let through = self.live_in[edge.target].iter().copied().filter(|reg| !is_param(reg));
-        let mut needed: Vec<Reg> = through.chain(edge.args.iter().flat_map(|arg| arg.parts())).collect();
+        let mut needed: Vec<Reg> =
+            through.chain(edge.args.iter().flat_map(|arg| arg.parts())).collect();
         needed.sort_unstable();
         needed.dedup();
         needed
@@ -114,7 +123,9 @@ impl State {
     fn replaced(&mut self, func: &Function, first: Block, insts: &[Inst]) -> Vec<Option<Reg>> {
         let (variables, latest) = (&self.variables, &mut self.latest);
         for inst in insts {
-            func.each_def(inst, |reg| variables.each(reg, |variable, _| latest[variable] = Reg::NONE));
+            func.each_def(inst, |reg| {
+                variables.each(reg, |variable, _| latest[variable] = Reg::NONE)
+            });
         }
         for &reg in &self.live_in[first] {
             variables.each(reg, |variable, value| latest[variable] = value);
@@ -123,7 +134,8 @@ impl State {
             let mut replaced = None;
             func.each_def(inst, |reg| {
                 variables.each(reg, |variable, value| {
-                    replaced = replaced.or(Some(core::mem::replace(&mut latest[variable], value)).filter(|old| old.is_some()));
+                    replaced = replaced.or(Some(core::mem::replace(&mut latest[variable], value))
+                        .filter(|old| old.is_some()));
                 });
             });
             replaced.or_else(|| inst.ties().next().map(|tie| tie.1))
@@ -132,23 +144,48 @@ impl State {
     }
 
     /// `insts` are those of `blocks`, with their side exits.
-    fn path(&mut self, func: &mut Function, paths: &Paths, blocks: &[Block], insts: &[Inst], limits: PerBank<i32>, round: Round) {
+    fn path(
+        &mut self,
+        func: &mut Function,
+        paths: &Paths,
+        blocks: &[Block],
+        insts: &[Inst],
+        limits: PerBank<i32>,
+        round: Round,
+    ) {
         let (first, last) = (blocks[0], blocks[blocks.len() - 1]);
-        let branches = blocks.iter().filter(|&&block| matches!(func.blocks[block].exit, Exit::Branch(_)));
-        let ways_out: Vec<Vec<Reg>> =
-            branches.map(|&block| paths.onward(block).map_or(Vec::new(), |edge| self.needed_on(func, block, 1 - edge))).collect();
+        let branches =
+            blocks.iter().filter(|&&block| matches!(func.blocks[block].exit, Exit::Branch(_)));
+        let ways_out: Vec<Vec<Reg>> = branches
+            .map(|&block| {
+                paths.onward(block).map_or(Vec::new(), |edge| self.needed_on(func, block, 1 - edge))
+            })
+            .collect();
         let mut each_way = ways_out.iter();
-        let leaving: Vec<&[Reg]> =
-            insts.iter().map(|inst| if inst.op == Op::Jump { &each_way.next().expect("each has one")[..] } else { &[] }).collect();
+        let leaving: Vec<&[Reg]> = insts
+            .iter()
+            .map(|inst| {
+                if inst.op == Op::Jump { &each_way.next().expect("each has one")[..] } else { &[] }
+            })
+            .collect();
         let replaced = self.replaced(func, first, insts);
 
         let pressure = &mut self.pressure;
         insts.iter().for_each(|inst| func.each_use(inst, |reg| pressure.expect(reg)));
-        let passing = self.live_in[first].iter().filter(|reg| reg.bank() == Bank::General && pressure.pending[reg.unit()] == 0);
-        let spilled = if round == Round::BeforeSpilling { (passing.count() as i32 - crate::tune("PASSING", PASSING as f32) as i32).max(0) } else { 0 };
+        let passing = self.live_in[first]
+            .iter()
+            .filter(|reg| reg.bank() == Bank::General && pressure.pending[reg.unit()] == 0);
+        let spilled = if round == Round::BeforeSpilling {
+            (passing.count() as i32 - crate::tune("PASSING", PASSING as f32) as i32).max(0)
+        } else {
+            0
+        };
         // The last branch reads its own predicate.
         let at_end = self.liveness.out(last).iter().filter(|&&reg| {
-            func.blocks[last].exit != Exit::Branch(reg) || func.blocks[last].successors().any(|next| self.live_in[next].binary_search(&reg).is_ok())
+            func.blocks[last].exit != Exit::Branch(reg)
+                || func.blocks[last]
+                    .successors()
+                    .any(|next| self.live_in[next].binary_search(&reg).is_ok())
         });
         let at_end: Vec<Reg> = at_end.copied().collect();
         ways_out.iter().flatten().chain(&at_end).for_each(|&reg| pressure.expect(reg));
@@ -158,19 +195,29 @@ impl State {
 
         let mut ordered: Vec<Inst> = Vec::with_capacity(insts.len());
         let is_fixed = |inst: &Inst| {
-            matches!(inst.kind(), Kind::Call | Kind::System) || inst.is_trap() && inst.guard.is_none()
+            matches!(inst.kind(), Kind::Call | Kind::System)
+                || inst.is_trap() && inst.guard.is_none()
         };
         let ends_in_branch = matches!(func.blocks[last].exit, Exit::Branch(_));
-        for stretch in insts.chunk_by(|a, b| !is_fixed(a) && !is_fixed(b)).flat_map(|stretch| stretch.chunks(WINDOW)) {
+        for stretch in insts
+            .chunk_by(|a, b| !is_fixed(a) && !is_fixed(b))
+            .flat_map(|stretch| stretch.chunks(WINDOW))
+        {
             let range = ordered.len()..ordered.len() + stretch.len();
             let (leaving, replaced) = (&leaving[range.clone()], &replaced[range.clone()]);
             if stretch.len() < MIN_LENGTH {
-                stretch.iter().zip(leaving).for_each(|(inst, leaving)| self.pressure.step(func, inst, leaving));
+                stretch
+                    .iter()
+                    .zip(leaving)
+                    .for_each(|(inst, leaving)| self.pressure.step(func, inst, leaving));
                 ordered.extend(stretch);
                 continue;
             }
-            let final_branch = (ends_in_branch && range.end == insts.len()).then(|| stretch.len() - 1);
-            let is_needed = |branch: usize, reg: Reg| reg.parts().any(|part| leaving[branch].binary_search(&part).is_ok());
+            let final_branch =
+                (ends_in_branch && range.end == insts.len()).then(|| stretch.len() - 1);
+            let is_needed = |branch: usize, reg: Reg| {
+                reg.parts().any(|part| leaving[branch].binary_search(&part).is_ok())
+            };
             let allows = |node: usize, branch: usize, motion: Motion| {
                 let inst = &stretch[node];
                 self.speculates
@@ -190,9 +237,18 @@ impl State {
             let exits = Exits { allows: &allows, predicate: self.speculates };
             self.scheduler.dag.build(func, stretch, Some(&exits), |node| replaced[node]);
             let placed = vec![false; stretch.len()];
-            let mut policy = Limited { func, insts: stretch, leaving, pressure: &mut self.pressure, limits, placed, first_left: 0 };
-            self.scheduler.run(func, stretch, &mut policy, drop);
-            ordered.extend(in_order(&self.scheduler, stretch).into_iter().map(|node| stretch[node]));
+            let mut policy = Limited {
+                func,
+                insts: stretch,
+                leaving,
+                pressure: &mut self.pressure,
+                limits,
+                placed,
+                first_left: 0,
+            };
+            self.scheduler.run(stretch, &mut policy, drop);
+            ordered
+                .extend(in_order(&self.scheduler, stretch).into_iter().map(|node| stretch[node]));
         }
         at_end.iter().for_each(|&reg| self.pressure.read(reg));
 
@@ -215,7 +271,10 @@ fn in_order(scheduler: &Scheduler, insts: &[Inst]) -> Vec<usize> {
     for node in 0..insts.len() {
         let beside = scheduler.dag.inputs(node).iter().map(|edge| edge.from as usize);
         let beside = beside.filter(|&from| scheduler.packet_of(from) == scheduler.packet_of(node));
-        jumps[node] = beside.map(|from| jumps[from] + u8::from(insts[from].op == Op::Jump)).max().unwrap_or(0);
+        jumps[node] = beside
+            .map(|from| jumps[from] + u8::from(insts[from].op == Op::Jump))
+            .max()
+            .unwrap_or(0);
     }
     let mut order: Vec<usize> = (0..insts.len()).collect();
     order.sort_by_key(|&node| (scheduler.packet_of(node), jumps[node], insts[node].op == Op::Jump));

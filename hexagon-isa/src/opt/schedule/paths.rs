@@ -41,8 +41,14 @@ impl Paths {
     }
 
     /// `first`, and the blocks that follow it on its path.
-    pub fn from<'a>(&'a self, func: &'a Function, first: Block) -> impl Iterator<Item = Block> + 'a {
-        core::iter::successors(Some(first), |&block| Some(func.blocks[block].edges[self.onward[block]?].target))
+    pub fn from<'a>(
+        &'a self,
+        func: &'a Function,
+        first: Block,
+    ) -> impl Iterator<Item = Block> + 'a {
+        core::iter::successors(Some(first), |&block| {
+            Some(func.blocks[block].edges[self.onward[block]?].target)
+        })
     }
 
     /// Appends the instructions of `block`, and then its branch as a jump off the path.

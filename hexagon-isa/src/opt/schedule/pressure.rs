@@ -32,7 +32,8 @@ impl Pressure {
         func.each_use(inst, |reg| self.read(reg));
         leaving.iter().for_each(|&reg| self.read(reg));
         func.each_def(inst, |reg| {
-            self.live[reg.bank()] += virtual_parts(reg).filter(|part| self.pending[part.unit()] > 0).count() as i32;
+            self.live[reg.bank()] +=
+                virtual_parts(reg).filter(|part| self.pending[part.unit()] > 0).count() as i32;
         });
     }
 
@@ -69,14 +70,17 @@ impl Policy for Limited<'_> {
         let is_near = Bank::ALL.into_iter().any(|bank| live[bank] + 2 >= limits[bank]);
         is_near && node != self.first_left && {
             let growth = self.pressure.growth(self.func, &self.insts[node]);
-            Bank::ALL.into_iter().any(|bank| growth[bank] > 0 && live[bank] + growth[bank] >= limits[bank])
+            Bank::ALL
+                .into_iter()
+                .any(|bank| growth[bank] > 0 && live[bank] + growth[bank] >= limits[bank])
         }
     }
 
     fn placed(&mut self, node: usize) {
         self.pressure.step(self.func, &self.insts[node], self.leaving[node]);
         self.placed[node] = true;
-        self.first_left += self.placed[self.first_left..].iter().take_while(|&&placed| placed).count();
+        self.first_left +=
+            self.placed[self.first_left..].iter().take_while(|&&placed| placed).count();
     }
 
     fn allows_new_value_jump(&self, node: usize) -> bool {

@@ -46,15 +46,29 @@ impl Facts {
 
     /// The register that an edge passes to `variable`, if that is one of its target's parameters and
     /// the register is another variable's.
-    fn copied_into(&self, func: &Function, block: Block, edge: usize, variable: Variable) -> Option<Reg> {
+    fn copied_into(
+        &self,
+        func: &Function,
+        block: Block,
+        edge: usize,
+        variable: Variable,
+    ) -> Option<Reg> {
         self.copies(func, block, edge).find(|copy| copy.0 == variable).map(|copy| copy.1)
     }
 
     /// Each variable that an edge gives a new value, and that value.
-    fn copies<'a>(&'a self, func: &'a Function, block: Block, edge: usize) -> impl Iterator<Item = (Variable, Reg)> + 'a {
+    fn copies<'a>(
+        &'a self,
+        func: &'a Function,
+        block: Block,
+        edge: usize,
+    ) -> impl Iterator<Item = (Variable, Reg)> + 'a {
         let edge = &func.blocks[block].edges[edge];
         func.blocks[edge.target].params.iter().zip(&edge.args).filter_map(|(&param, &arg)| {
-            self.variables.of(param).filter(|&to| self.variables.of(arg) != Some(to)).map(|to| (to, arg))
+            self.variables
+                .of(param)
+                .filter(|&to| self.variables.of(arg) != Some(to))
+                .map(|to| (to, arg))
         })
     }
 }

@@ -45,7 +45,8 @@ impl NextUses {
                 this.gather(func, facts, block, &mut near);
                 let length = func.blocks[block].insts.len() as f32;
                 for &variable in &live {
-                    next[variable] = length + (HALF_WAY / near[variable].min(1.0) - HALF_WAY).min(FURTHEST);
+                    next[variable] =
+                        length + (HALF_WAY / near[variable].min(1.0) - HALF_WAY).min(FURTHEST);
                 }
                 this.scan(func, facts, block, &mut next, &mut live);
             }
@@ -61,10 +62,15 @@ impl NextUses {
     fn gather(&self, func: &Function, facts: &Facts, block: Block, near: &mut [f32]) {
         for (index, target) in func.blocks[block].successors().enumerate() {
             let chance = facts.frequencies.chance(func, block, index);
-            let leaves = facts.loops.innermost(block).is_some_and(|this| !facts.loops.contains(this, target));
+            let leaves = facts
+                .loops
+                .innermost(block)
+                .is_some_and(|this| !facts.loops.contains(this, target));
             let way = if leaves { OUT_OF_LOOP } else { 0.0 };
             let at_start = &self.0[target].at_start;
-            at_start.iter().for_each(|&(variable, distance)| near[variable] += chance * nearness(way + distance));
+            at_start.iter().for_each(|&(variable, distance)| {
+                near[variable] += chance * nearness(way + distance)
+            });
             for (to, from) in facts.copies(func, block, index) {
                 if let Ok(found) = at_start.binary_search_by_key(&to, |entry| entry.0) {
                     near[to] = (near[to] - chance * nearness(way + at_start[found].1)).max(0.0);
@@ -75,7 +81,14 @@ impl NextUses {
     }
 
     /// Walks up `block` from `next` at its end, and leaves that and `live` empty.
-    fn scan(&mut self, func: &Function, facts: &Facts, block: Block, next: &mut [f32], live: &mut Vec<Variable>) {
+    fn scan(
+        &mut self,
+        func: &Function,
+        facts: &Facts,
+        block: Block,
+        next: &mut [f32],
+        live: &mut Vec<Variable>,
+    ) {
         let (data, BlockUses { at_start, after }) = (&func.blocks[block], &mut self.0[block]);
         after.clear();
         let mut named: Vec<Variable> = Vec::new();
@@ -90,11 +103,15 @@ impl NextUses {
                     None => data.exit_operand().filter(|_| !writes).into_iter().for_each(&mut note),
                 }
                 after.extend(named.iter().rev().map(|&variable| next[variable]));
-                named.iter().for_each(|&variable| next[variable] = if writes { NEVER } else { position as f32 });
+                named.iter().for_each(|&variable| {
+                    next[variable] = if writes { NEVER } else { position as f32 }
+                });
                 live.extend(named.iter().filter(|_| !writes));
             }
         }
-        let taken = live.drain(..).map(|variable| (variable, core::mem::replace(&mut next[variable], NEVER)));
+        let taken = live
+            .drain(..)
+            .map(|variable| (variable, core::mem::replace(&mut next[variable], NEVER)));
         at_start.clear();
         at_start.extend(taken.filter(|entry| entry.1 != NEVER));
         at_start.sort_unstable_by_key(|entry| entry.0);

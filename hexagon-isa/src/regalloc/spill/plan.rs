@@ -92,7 +92,9 @@ impl<'a> Plan<'a> {
     pub fn new(func: &'a Function, facts: &'a Facts, next_uses: &'a NextUses) -> Plan<'a> {
         let cost = |variable: Variable| match facts.variables.example(variable).is_some() {
             true => {
-                let remade = facts.constant(func, variable).map(|def| crate::tune("REMAT", 0.3) * def.words() as f32);
+                let remade = facts
+                    .constant(func, variable)
+                    .map(|def| crate::tune("REMAT", 0.3) * def.words() as f32);
                 remade.unwrap_or(1.0) / facts.words(variable) as f32
             }
             false => 0.0,
@@ -130,14 +132,19 @@ impl<'a> Plan<'a> {
             let is_backward = facts.cfg.position(pred.block) >= facts.cfg.position(block);
             // A back edge that is not known yet is hoped to bring everything.
             let Some(set) = &self.blocks[pred.block].at_end else {
-                live.iter().for_each(|entry| self.arrivals[entry.0] = (self.arrivals[entry.0].0 + frequency, true));
+                live.iter().for_each(|entry| {
+                    self.arrivals[entry.0] = (self.arrivals[entry.0].0 + frequency, true)
+                });
                 total += frequency;
                 continue;
             };
-            let copies: SmallVec<[(Variable, Reg); 8]> = facts.copies(func, pred.block, pred.edge).collect();
+            let copies: SmallVec<[(Variable, Reg); 8]> =
+                facts.copies(func, pred.block, pred.edge).collect();
             let kept = set.iter().filter(|held| copies.iter().all(|copy| copy.0 != held.variable));
             // To be anywhere else, a copy would have to be stored.
-            let arriving = kept.map(|held| (held.variable, held.is_dirty)).chain(copies.iter().map(|copy| (copy.0, true)));
+            let arriving = kept
+                .map(|held| (held.variable, held.is_dirty))
+                .chain(copies.iter().map(|copy| (copy.0, true)));
             for (variable, is_dirty) in arriving {
                 let arrival = &mut self.arrivals[variable];
                 *arrival = (arrival.0 + frequency, arrival.1 || is_dirty);
@@ -174,11 +181,15 @@ impl<'a> Plan<'a> {
         while count > words {
             let loss = |held: &Held| {
                 let is_stored = held.is_dirty && self.costs[held.variable] >= 0.5;
-                let cost = self.costs[held.variable] * if is_stored { crate::tune("DIRTY", 1.3) } else { 1.0 };
+                let cost = self.costs[held.variable]
+                    * if is_stored { crate::tune("DIRTY", 1.3) } else { 1.0 };
                 cost / (held.next - position + crate::tune("NEAR", 4.0))
             };
             let free = (0..set.len()).filter(|&index| set[index].next > position);
-            let Some(cheapest) = free.min_by(|&a, &b| loss(&set[a]).total_cmp(&loss(&set[b]))) else { return };
+            let Some(cheapest) = free.min_by(|&a, &b| loss(&set[a]).total_cmp(&loss(&set[b])))
+            else {
+                return;
+            };
             count -= self.facts.words(set[cheapest].variable);
             drop(set.swap_remove(cheapest));
         }
@@ -214,15 +225,20 @@ impl<'a> Plan<'a> {
                 moves.extend(missing.into_iter().map(|variable| (index, Move::Load(variable))));
             }
             for (&variable, next) in named.iter().zip(&mut nexts) {
-                set.iter_mut().filter(|held| held.variable == variable).for_each(|held| held.next = next);
+                set.iter_mut()
+                    .filter(|held| held.variable == variable)
+                    .for_each(|held| held.next = next);
             }
             set.retain(|held| held.next != NEVER);
 
             let Some(inst) = inst else { break };
             named.clear();
             func.each_def(inst, |reg| variables.each(reg, |variable, _| named.push(variable)));
-            let mut made: SmallVec<[Held; 2]> =
-                named.iter().zip(&mut nexts).map(|(&variable, next)| Held { variable, is_dirty: true, next }).collect();
+            let mut made: SmallVec<[Held; 2]> = named
+                .iter()
+                .zip(&mut nexts)
+                .map(|(&variable, next)| Held { variable, is_dirty: true, next })
+                .collect();
             made.dedup_by_key(|held| held.variable);
             let words: usize = made.iter().map(|held| self.facts.words(held.variable)).sum();
             let across = room_across(func, inst).unwrap_or(room);

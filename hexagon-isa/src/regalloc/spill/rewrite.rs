@@ -22,7 +22,10 @@ enum Home {
     #[default]
     Register,
     Remade(Inst),
-    Slot { offset: i32, is_stored_when_written: bool },
+    Slot {
+        offset: i32,
+        is_stored_when_written: bool,
+    },
 }
 
 type Plans = SecondaryMap<Block, BlockPlan>;
@@ -32,7 +35,11 @@ fn at_end(plans: &Plans, block: Block) -> &[Held] {
 }
 
 /// The variables that are dirty at the end of `block`, and must not be at the start of `target`.
-fn going_clean<'a>(plans: &'a Plans, block: Block, target: Block) -> impl Iterator<Item = Variable> + 'a {
+fn going_clean<'a>(
+    plans: &'a Plans,
+    block: Block,
+    target: Block,
+) -> impl Iterator<Item = Variable> + 'a {
     let dirty = at_end(plans, block).iter().filter(|held| held.is_dirty).map(|held| held.variable);
     dirty.filter(move |&variable| match find(&plans[target].at_start, variable) {
         Some(held) => !held.is_dirty,
@@ -57,31 +64,46 @@ fn homes(func: &mut Function, facts: &Facts, plans: &Plans) -> Result<Vec<Home>,
             // Nothing can follow a `try_call` in its block.
             let is_last = data.exit == Exit::Invoke && index + 1 == data.insts.len();
             let cost = if is_last { f32::INFINITY } else { frequency };
-            func.each_def(inst, |reg| facts.variables.each(reg, |variable, _| writes[variable] += cost));
+            func.each_def(inst, |reg| {
+                facts.variables.each(reg, |variable, _| writes[variable] += cost)
+            });
         }
         for (edge, target) in data.successors().enumerate() {
             let frequency = facts.frequencies.edge(func, block, edge);
             going_clean(plans, block, target).for_each(|variable| leaves[variable] += frequency);
             for (to, from) in facts.copies(func, block, edge) {
                 writes[to] += frequency;
-                leaves[to] += if find(&plans[target].at_start, to).is_none() { frequency } else { 0.0 };
-                facts.variables.each(from, |from, _| is_split[from] |= find(at_end(plans, block), from).is_none());
+                leaves[to] +=
+                    if find(&plans[target].at_start, to).is_none() { frequency } else { 0.0 };
+                facts.variables.each(from, |from, _| {
+                    is_split[from] |= find(at_end(plans, block), from).is_none()
+                });
             }
-            for held in plans[target].at_start.iter().filter(|held| find(at_end(plans, block), held.variable).is_none()) {
-                is_split[held.variable] |= facts.copied_into(func, block, edge, held.variable).is_none();
+            for held in plans[target]
+                .at_start
+                .iter()
+                .filter(|held| find(at_end(plans, block), held.variable).is_none())
+            {
+                is_split[held.variable] |=
+                    facts.copied_into(func, block, edge, held.variable).is_none();
             }
         }
     }
     let mut homes = vec![Home::Register; func.units()];
     // Pairs first, so that none needs padding.
     for words in [2, 1] {
-        for variable in (0..homes.len()).filter(|&variable| is_split[variable] && facts.words(variable) == words) {
+        for variable in (0..homes.len())
+            .filter(|&variable| is_split[variable] && facts.words(variable) == words)
+        {
             homes[variable] = match facts.constant(func, variable) {
                 Some(&def) => Home::Remade(def),
                 None => {
                     let bytes = facts.variables.example(variable).spill_bytes().into();
                     let offset = func.frame.reserve(bytes, bytes)? as i32;
-                    Home::Slot { offset, is_stored_when_written: writes[variable] < 0.95 * leaves[variable] }
+                    Home::Slot {
+                        offset,
+                        is_stored_when_written: writes[variable] < 0.95 * leaves[variable],
+                    }
                 }
             };
         }
@@ -98,12 +120,20 @@ struct Rewriter<'a> {
 }
 
 pub(super) fn run(func: &mut Function, facts: &Facts, plans: &Plans) -> Result<(), Error> {
-    let mut this = Rewriter { facts, plans, homes: homes(func, facts, plans)?, names: vec![Reg::NONE; func.units()] };
+    let mut this = Rewriter {
+        facts,
+        plans,
+        homes: homes(func, facts, plans)?,
+        names: vec![Reg::NONE; func.units()],
+    };
     let order = func.order.clone();
     // Each split variable that a block starts with, and its register.
     let mut arriving = SecondaryMap::<Block, Vec<(Variable, Reg)>>::new();
     for &block in order.iter().filter(|&&block| this.is_join(func, block)).collect::<Vec<_>>() {
-        arriving[block] = this.split_at_start(block).map(|it| (it, func.new_reg(facts.variables.example(it).class()))).collect();
+        arriving[block] = this
+            .split_at_start(block)
+            .map(|it| (it, func.new_reg(facts.variables.example(it).class())))
+            .collect();
     }
     let mut edges = Vec::new();
     for &block in &order {
@@ -114,7 +144,8 @@ pub(super) fn run(func: &mut Function, facts: &Facts, plans: &Plans) -> Result<(
             if this.is_join(func, target) {
                 edges.push((block, index, this.edge(func, block, index)));
             } else {
-                arriving[target] = this.split_at_start(target).map(|it| (it, this.names[it])).collect();
+                arriving[target] =
+                    this.split_at_start(target).map(|it| (it, this.names[it])).collect();
             }
         }
     }
@@ -141,7 +172,10 @@ impl<'a> Rewriter<'a> {
     }
 
     fn split_variable(&self, reg: Reg) -> Option<Variable> {
-        self.facts.variables.of(reg).filter(|&variable| !matches!(self.homes[variable], Home::Register))
+        self.facts
+            .variables
+            .of(reg)
+            .filter(|&variable| !matches!(self.homes[variable], Home::Register))
     }
 
     fn split_at_start(&self, block: Block) -> impl Iterator<Item = Variable> {
@@ -181,7 +215,9 @@ impl<'a> Rewriter<'a> {
     /// A store of `value` to the slot of `variable`, if it has one. If `as_written` is given, only if
     /// that is when the variable is stored.
     fn store(&self, variable: Variable, value: Reg, as_written: Option<bool>) -> Option<Inst> {
-        let Home::Slot { offset, is_stored_when_written } = self.homes[variable] else { return None };
+        let Home::Slot { offset, is_stored_when_written } = self.homes[variable] else {
+            return None;
+        };
         let op = if value.is_pair() { Op::StoreD } else { Op::StoreW };
         let store = Inst::new(op, &[Reg::SP, value], &[offset]).accessing(Access::to(Area::Spill));
         as_written.is_none_or(|when| when == is_stored_when_written).then_some(store)
@@ -195,14 +231,20 @@ impl<'a> Rewriter<'a> {
         for index in 0..=original.len() {
             while let Some(&(_, step)) = moves.next_if(|entry| entry.0 == index) {
                 match step {
-                    Move::Load(variable) => self.names[variable] = self.load(func, &mut insts, variable),
-                    Move::Store(variable) => insts.extend(self.store(variable, self.names[variable], Some(false))),
+                    Move::Load(variable) => {
+                        self.names[variable] = self.load(func, &mut insts, variable)
+                    }
+                    Move::Store(variable) => {
+                        insts.extend(self.store(variable, self.names[variable], Some(false)))
+                    }
                 }
             }
             let Some(mut inst) = original.get(index).copied() else { break };
             func.map_uses(&mut inst, |reg| self.renamed(reg));
             insts.push(inst);
-            func.each_def(&inst, |reg| self.facts.variables.each(reg, |variable, value| made.push((variable, value))));
+            func.each_def(&inst, |reg| {
+                self.facts.variables.each(reg, |variable, value| made.push((variable, value)))
+            });
             made.dedup();
             for (variable, value) in made.drain(..) {
                 self.names[variable] = value;
@@ -221,29 +263,41 @@ impl<'a> Rewriter<'a> {
     fn edge(&self, func: &mut Function, block: Block, index: usize) -> (Vec<Inst>, Regs, bool) {
         let (plans, edge) = (self.plans, func.blocks[block].edges[index].clone());
         let copies: Vec<(Variable, Reg)> = self.facts.copies(func, block, index).collect();
-        let copied_into = |variable| copies.iter().find(|copy| copy.0 == variable).map(|copy| copy.1);
-        let unchanged = going_clean(plans, block, edge.target).filter(|&variable| copied_into(variable).is_none());
-        let mut insts: Vec<Inst> =
-            unchanged.filter_map(|variable| self.store(variable, self.names[variable], Some(false))).collect();
+        let copied_into =
+            |variable| copies.iter().find(|copy| copy.0 == variable).map(|copy| copy.1);
+        let unchanged = going_clean(plans, block, edge.target)
+            .filter(|&variable| copied_into(variable).is_none());
+        let mut insts: Vec<Inst> = unchanged
+            .filter_map(|variable| self.store(variable, self.names[variable], Some(false)))
+            .collect();
 
         // Every load comes before the copies' stores, which may overwrite what it reads.
         let mut loaded: Vec<(Variable, Reg)> = Vec::new();
         let mut fetch = |func: &mut Function, reg: Reg| {
             let Some(variable) = self.split_variable(reg) else { return reg };
             let held = find(at_end(plans, block), variable).map(|_| self.names[variable]);
-            let known = held.or_else(|| loaded.iter().find(|entry| entry.0 == variable).map(|entry| entry.1));
+            let known = held
+                .or_else(|| loaded.iter().find(|entry| entry.0 == variable).map(|entry| entry.1));
             let name = known.unwrap_or_else(|| self.load(func, &mut insts, variable));
             loaded.extend(known.is_none().then_some((variable, name)));
             self.part_of(name, reg)
         };
         let params = func.blocks[edge.target].params.clone();
-        let kept = params.iter().zip(&edge.args).filter(|(param, _)| self.split_variable(**param).is_none());
+        let kept = params
+            .iter()
+            .zip(&edge.args)
+            .filter(|(param, _)| self.split_variable(**param).is_none());
         let mut args: Regs = kept.map(|(_, &arg)| fetch(func, arg)).collect();
         for variable in self.split_at_start(edge.target) {
-            args.push(fetch(func, copied_into(variable).unwrap_or(self.facts.variables.example(variable))));
+            args.push(fetch(
+                func,
+                copied_into(variable).unwrap_or(self.facts.variables.example(variable)),
+            ));
         }
         let mut stores = Vec::new();
-        for &(to, from) in copies.iter().filter(|copy| matches!(self.homes[copy.0], Home::Slot { .. })) {
+        for &(to, from) in
+            copies.iter().filter(|copy| matches!(self.homes[copy.0], Home::Slot { .. }))
+        {
             let is_held = find(&plans[edge.target].at_start, to).is_some();
             stores.extend(self.store(to, fetch(func, from), is_held.then_some(true)));
         }

@@ -240,6 +240,11 @@ impl Context for Lowering<'_> {
         Some(self.constant_bits(value)? as i32)
     }
 
+    fn normal_double(&mut self, value: Value) -> Option<i32> {
+        let bits = self.constant_bits(value).filter(|_| self.type_of(value) == F64)?;
+        f64::from_bits(bits as u64).is_normal().then_some(bits as i32)
+    }
+
     fn not_constant(&mut self, value: Value) -> Option<()> {
         self.constant_bits(value).is_none().then_some(())
     }
