@@ -10,6 +10,7 @@ mod chains;
 mod choices;
 mod endless;
 mod exceptions;
+mod fixed_point;
 mod homes;
 mod idioms;
 mod loops;

@@ -31,6 +31,7 @@ impl<'a, 'c> Generator<'a, 'c> {
             (1, Self::clamped),
             (2 + 20 * idioms, Self::joined),
             (2 * idioms, Self::saturated),
+            (20 * u32::from(self.style.fixed_point), Self::fixed_point),
             (1 + 12 * chains, Self::chain),
             (12 * chains, Self::of_condition),
             (4 * rare, Self::bitwise),

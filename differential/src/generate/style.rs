@@ -44,6 +44,7 @@ pub struct Style {
     pub chains: bool,
     /// Whether operations that join into one instruction are common.
     pub idioms: bool,
+    pub fixed_point: bool,
     /// Whether most accesses are bare, and many of them conditional.
     pub bare_accesses: bool,
     /// Whether statements keep state in a stack slot.
@@ -110,6 +111,7 @@ impl Style {
             pinned_register: has(settings, PINNED_REGISTER),
             chains: c.one_in(4),
             idioms: c.one_in(5),
+            fixed_point: c.one_in(8),
             bare_accesses: !slot_state && c.one_in(7),
             slot_state,
             popping_calls,

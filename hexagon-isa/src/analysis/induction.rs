@@ -1,6 +1,8 @@
 //! Induction variables: the values that grow by the same amount in every iteration of a loop.
 
-use super::{Atom, Defs, Linear, Loops};
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+use super::{Atom, KnownBits, Defs, Linear, Loops};
 use crate::mir::{Function, Inst, Link, Reference};
 use crate::target::{Op, Reg};
 use cranelift_codegen::{FxHashMap, FxHashSet};
@@ -119,14 +121,35 @@ impl Induction {
 
     /// How the address of one of the loop's own accesses changes.
     pub fn of_address(&self, inst: &Inst) -> Option<Affine> {
+        self.evolve(&self.address(inst)?)
+    }
+
+    /// The same for an access whose address also has small terms that are not affine, and the range
+    /// that those add.
+    pub fn of_look_up(&self, inst: &Inst, known: &KnownBits) -> Option<(Affine, RangeInclusive<i32>)> {
+        let (mut sum, mut indices) = (self.address(inst)?, Vec::new());
+        sum.terms.retain(|&mut (atom, times)| {
+            let index = atom.reg().filter(|&reg| self.of(reg).is_none());
+            indices.extend(index.map(|reg| (known.of(reg).range(), times)));
+            index.is_none()
+        });
+        let (mut least, mut most) = (0i32, 0i32);
+        for (range, times) in indices {
+            let ends = (range.start().checked_mul(times)?, range.end().checked_mul(times)?);
+            least = least.checked_add(ends.0.min(ends.1))?;
+            most = most.checked_add(ends.0.max(ends.1))?;
+        }
+        Some((self.evolve(&sum)?, least..=most))
+    }
+
+    fn address(&self, inst: &Inst) -> Option<Linear> {
         let sum = Linear::of_address(inst)?.substitute(|reg| Some(self.sum(reg)))?;
-        let sum = match inst.link {
-            Link::None => sum,
+        match inst.link {
+            Link::None => Some(sum),
             Link::Symbol(symbol, Reference::Direct) => {
-                sum.plus(&Linear::atom(Atom::Symbol(symbol)), 1)
+                Some(sum.plus(&Linear::atom(Atom::Symbol(symbol)), 1))
             }
-            _ => return None,
-        };
-        self.evolve(&sum)
+            _ => None,
+        }
     }
 }

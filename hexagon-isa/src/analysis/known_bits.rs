@@ -3,6 +3,7 @@
 //! Instructions are evaluated through their table row's meaning. Loops start from the hopeful
 //! guess that a back edge brings nothing new, and are iterated a bounded number of times.
 
+use core::ops::RangeInclusive;
 use super::{Atom, Cfg};
 use crate::mir::{Block, Function, Inst, Link};
 use crate::target::{Class, Domain, Op, Operator, Reg};
@@ -45,6 +46,14 @@ impl Bits {
     /// The bits that may be set.
     pub fn possible(self) -> u32 {
         !self.zeros
+    }
+
+    /// The values that it can have, as a signed number.
+    pub fn range(self) -> RangeInclusive<i32> {
+        match self.leading_zeros() {
+            0 => i32::MIN >> (self.signs - 1)..=i32::MAX >> (self.signs - 1),
+            _ => self.ones as i32..=self.possible() as i32,
+        }
     }
 
     pub fn leading_zeros(self) -> u32 {

@@ -107,7 +107,8 @@ impl Area {
     }
 }
 
-/// The accesses that a modulo schedule does at once. Each copy of them is a group of its own.
+/// Accesses of one block: those that a modulo schedule does at once, or that `separate` has tested.
+/// Each copy of them is a group of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Group(pub(super) NonZeroU16);
 
@@ -125,6 +126,7 @@ pub(crate) struct Access {
     /// It keeps its place among all other accesses.
     pub atomic: bool,
     /// A promise that a load reads none of the bytes that an earlier store of its group writes.
+    /// In a loop that is yet to be pipelined, that store may be of an earlier iteration.
     /// It holds for this access's own bytes, so a wider one must not inherit it.
     pub group: Option<Group>,
 }

@@ -75,6 +75,8 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::always("prove-alignment", SSA, Plain(scalar::prove_alignment::run)),
     Pass::switched("version", Versioning, SSA, WithEnv(loops::version::run))
         .grows().only_if(COUNTED_LOOPS),
+    Pass::switched("separate", Versioning, SSA, UntidyWithEnv(loops::separate::run))
+        .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, CSE, DEAD_CODE]),
     Pass::switched("reassociate", Pipelining, SSA, Plain(loops::reassociate::run)).only_if(LOOPS),
     Pass::switched("strength-reduction", StrengthReduction, SSA, Plain(loops::strength::run))
         .only_if(LOOPS),

@@ -5,10 +5,12 @@
 //! and the vectoriser. `order` adds what traps, calls and the stack demand.
 
 mod addresses;
+mod extents;
 mod order;
 mod streams;
 
 pub(crate) use addresses::Addresses;
+pub(crate) use extents::{Extents, Span};
 pub(crate) use order::{memory_distance, relies_on, touches_memory};
 pub(crate) use streams::{Stream, Streams};
 

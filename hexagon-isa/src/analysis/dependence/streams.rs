@@ -3,6 +3,7 @@
 //! A *stream* is the accesses whose addresses step alike and differ by a constant. Within a stream,
 //! overlaps are worked out exactly. Between two streams, only a test at run time can tell.
 
+use core::ops::Range;
 use super::{Footprint, Origin, Overlap, Place};
 use crate::analysis::{Induction, Linear};
 use crate::mir::Inst;
@@ -19,6 +20,26 @@ pub(crate) struct Stream {
     /// The offsets that one iteration touches.
     pub low: i32,
     pub high: i32,
+}
+
+/// Has the stream with this start and step touch `bytes` too, and returns its index.
+pub(super) fn join_stream(
+    streams: &mut Vec<Stream>,
+    start: Linear,
+    step: i32,
+    bytes: Range<i32>,
+) -> Option<usize> {
+    if !(-MAX_STEP..=MAX_STEP).contains(&step) || bytes.start < -MAX_OFFSET || bytes.end > MAX_OFFSET {
+        return None;
+    }
+    let known = streams.iter().position(|stream| stream.step == step && stream.start == start);
+    let index = known.unwrap_or_else(|| {
+        streams.push(Stream { start, step, low: bytes.start, high: bytes.end });
+        streams.len() - 1
+    });
+    let Stream { low, high, .. } = &mut streams[index];
+    (*low, *high) = (bytes.start.min(*low), bytes.end.max(*high));
+    Some(index)
 }
 
 pub(crate) struct Streams {
@@ -67,19 +88,9 @@ impl Streams {
     }
 
     fn add(&mut self, mut start: Linear, step: i32, inst: &Inst) -> Option<Place> {
-        let (offset, bytes) = (core::mem::take(&mut start.constant), i32::from(inst.row().bytes));
-        if !(-MAX_STEP..=MAX_STEP).contains(&step) || !(-MAX_OFFSET..=MAX_OFFSET).contains(&offset)
-        {
-            return None;
-        }
-        let known =
-            self.streams.iter().position(|stream| stream.step == step && stream.start == start);
-        let stream = known.unwrap_or_else(|| {
-            self.streams.push(Stream { start, step, low: offset, high: offset });
-            self.streams.len() - 1
-        });
-        let Stream { low, high, .. } = &mut self.streams[stream];
-        (*low, *high) = (offset.min(*low), (offset + bytes).max(*high));
+        let offset = core::mem::take(&mut start.constant);
+        let bytes = offset..offset.checked_add(inst.row().bytes.into())?;
+        let stream = join_stream(&mut self.streams, start, step, bytes)?;
         Some(Place { origin: Origin::Stream(stream), offset, step })
     }
 

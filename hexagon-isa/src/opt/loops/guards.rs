@@ -29,29 +29,44 @@ pub(crate) fn long_and_apart(
     least: i32,
     window: Option<i32>,
 ) -> Vec<Reg> {
-    let (trips, mut holds) = (this.trips.build(func, out), Vec::new());
-    let is_bounded = this.known_trips().is_some_and(|trips| trips <= MAX_TESTED_TRIPS as u32);
-    let tests_lengths = streams.conflicts().any(|[a, b]| a.step != b.step);
-    if window.is_some() && tests_lengths && !is_bounded {
-        let spare = func.emit(out, Op::AddImm, &[trips], &[-least]);
-        holds.push(func.emit(out, Op::CmpLeuImm, &[spare], &[MAX_TESTED_TRIPS]));
-    } else if this.known_trips().is_none() {
-        holds.push(func.emit(out, Op::CmpGtuImm, &[trips], &[least - 1]));
-    }
-    if let Some(window) = window {
-        holds.extend(streams.conflicts().map(|both| apart(func, out, both, &this.trips, window)));
+    let tests_lengths = window.is_some() && streams.conflicts().any(|[a, b]| a.step != b.step);
+    let mut holds = Vec::from_iter(has_trips(func, out, this, least, tests_lengths));
+    for both @ [a, b] in streams.conflicts() {
+        let Some(window) = window else { break };
+        // Streams that step alike need only stay apart for as many iterations as are in flight.
+        let later = match a.step == b.step {
+            true => Linear::number(window),
+            false => this.trips.clone().plus(&Linear::number(1), -1),
+        };
+        holds.push(apart(func, out, both, &later));
     }
     holds
 }
 
-/// A predicate that holds if two streams do not overlap. Those that step alike need only stay apart
-/// for `window` iterations, since no more are in flight.
-fn apart(
+/// A predicate that holds if the loop runs at least `least` times; `None` if its count is known. If
+/// `bounds_lengths`, it also holds only if the length of no stream can overflow.
+pub(super) fn has_trips(
+    func: &mut Function,
+    out: &mut Vec<Inst>,
+    this: &CountedLoop,
+    least: i32,
+    bounds_lengths: bool,
+) -> Option<Reg> {
+    let trips = this.trips.build(func, out);
+    let is_bounded = this.known_trips().is_some_and(|trips| trips <= MAX_TESTED_TRIPS as u32);
+    if bounds_lengths && !is_bounded {
+        let spare = func.emit(out, Op::AddImm, &[trips], &[-least]);
+        return Some(func.emit(out, Op::CmpLeuImm, &[spare], &[MAX_TESTED_TRIPS]));
+    }
+    this.known_trips().is_none().then(|| func.emit(out, Op::CmpGtuImm, &[trips], &[least - 1]))
+}
+
+/// A predicate that holds if two streams do not overlap, in an iteration and the `later` ones after it.
+pub(super) fn apart(
     func: &mut Function,
     out: &mut Vec<Inst>,
     [a, b]: [&Stream; 2],
-    trips: &Linear,
-    window: i32,
+    later: &Linear,
 ) -> Reg {
     // The lowest address of a stream, and its length.
     let extent = |stream: &Stream, iterations: &Linear| {
@@ -59,12 +74,7 @@ fn apart(
             .plus(iterations, stream.step.min(0));
         (low, Linear::number(stream.high - stream.low).plus(iterations, stream.step.abs()))
     };
-    let iterations = if a.step == b.step {
-        Linear::number(window)
-    } else {
-        trips.clone().plus(&Linear::number(1), -1)
-    };
-    let [(low_a, length_a), (low_b, length_b)] = [a, b].map(|stream| extent(stream, &iterations));
+    let [(low_a, length_a), (low_b, length_b)] = [a, b].map(|stream| extent(stream, later));
     // They meet if B's last byte is no further above A's first than their lengths allow.
     let less_one = length_b.plus(&Linear::number(1), -1);
     let above = low_b.plus(&low_a, -1).plus(&less_one, 1).build(func, out);

@@ -10,6 +10,7 @@ pub(crate) mod masks;
 pub(crate) mod reassociate;
 pub(crate) mod reciprocal;
 pub(crate) mod rotate;
+pub(crate) mod separate;
 pub(crate) mod strength;
 mod trips;
 pub(crate) mod unroll;

@@ -26,7 +26,7 @@ use core::cmp::Reverse;
 use search::{Budget, Schedule};
 
 /// The most instructions in a body; in an unrolled body; and in prologue, kernel and epilogue.
-const MAX_BODY: usize = 96;
+pub(crate) const MAX_BODY: usize = 96;
 const MAX_UNROLLED: usize = 64;
 const MAX_EXPANDED: usize = 256;
 const MAX_STAGES: usize = 5;

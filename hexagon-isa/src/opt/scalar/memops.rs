@@ -73,13 +73,19 @@ fn already_loaded(earlier: &Inst, load: &Inst) -> Option<Inst> {
         }
         _ => return None,
     };
-    Some(match plain(load)? {
-        Op::LoadB => Inst::new(Op::Sxtb, &[result, value], &[]),
-        Op::LoadUb => Inst::new(Op::AndImm, &[result, value], &[255]),
-        Op::LoadH => Inst::new(Op::Sxth, &[result, value], &[]),
-        Op::LoadUh => Inst::new(Op::Zxth, &[result, value], &[]),
+    plain(load).map(|_| loaded_from(load, value))
+}
+
+/// An instruction that gives what `load` would, had `value` been stored where it reads.
+pub(crate) fn loaded_from(load: &Inst, value: Reg) -> Inst {
+    let result = load.def();
+    match load.op.with_mode(AddressMode::Offset) {
+        Some(Op::LoadB) => Inst::new(Op::Sxtb, &[result, value], &[]),
+        Some(Op::LoadUb) => Inst::new(Op::AndImm, &[result, value], &[255]),
+        Some(Op::LoadH) => Inst::new(Op::Sxth, &[result, value], &[]),
+        Some(Op::LoadUh) => Inst::new(Op::Zxth, &[result, value], &[]),
         _ => Inst::copy(result, value),
-    })
+    }
 }
 
 /// The memop rows by size: add, subtract, and, or; add and subtract a constant; set and clear a bit.

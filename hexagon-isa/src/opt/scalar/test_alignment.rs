@@ -50,7 +50,9 @@ pub(crate) fn run(func: &mut Function) {
         {
             continue;
         }
-        let original = core::mem::take(&mut func.blocks[block]);
+        let mut original = core::mem::take(&mut func.blocks[block]);
+        // A promise holds only within a block.
+        original.insts.iter_mut().for_each(|inst| inst.access.group = None);
         func.blocks[block].params = original.params.clone();
         let mut rest = &original.insts[..];
         while let Some(start) = rest.iter().position(|inst| wanted(inst).is_some()) {
