@@ -1,5 +1,6 @@
 //! `clif-util compile`.
 
+use std::collections::HashSet;
 use crate::console::Stdout;
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -88,9 +89,10 @@ pub fn run(options: &Options, out: &mut Stdout) -> Result<()> {
         }
     }
 
+    let defined: HashSet<&str> = jobs.iter().filter_map(|job| job.text.name()).collect();
     let mut definitions = Definitions::default();
     let mut program = Program::new(&backend);
-    let work = |worker: &mut Worker, job: &_| worker.compile(job, &backend, options);
+    let work = |worker: &mut Worker, job: &_| worker.compile(job, &backend, options, &defined);
     for_each_in_order(&jobs, options.threads, work, |Job { text, lines_before }, done| {
         out.write_all(done.printed.as_bytes())?;
         timings.merge(done.timings);
@@ -175,11 +177,12 @@ struct Done {
 }
 
 impl Worker {
-    fn compile(&mut self, job: &Job, backend: &Backend, options: &Options) -> Done {
+    fn compile(&mut self, job: &Job, backend: &Backend, options: &Options, defined: &HashSet<&str>) -> Done {
         let Self { context, scratch } = self;
         let mut recorder = Recorder::new(&options.print_after, options.remarks);
         let compiled =
             recorder.timings.time("parse", || job.text.parse()).and_then(|mut parsed| {
+                parsed.adopt_libcalls(|name| defined.contains(name));
                 if options.debug_lines {
                     parsed.locate_instructions(job.lines_before);
                 }

@@ -17,6 +17,7 @@ mod loops;
 mod mazes;
 mod modes;
 mod pressure;
+mod records;
 mod scalars;
 mod state_loops;
 mod statements;
@@ -189,6 +190,7 @@ impl Generator<'_, '_> {
         this.declare_variables(if is_entry { style.variables } else { style.variables / 2 });
         match style.stream.filter(|_| is_entry) {
             Some(element) => this.stream_loop([params[0], params[1]], element),
+            None if is_entry && style.records => this.record_loop([params[0], params[1]]),
             None => this.body(),
         }
         this.b.ins().jump(end, &[]);

@@ -53,7 +53,8 @@ impl<'a, 'c> Generator<'a, 'c> {
             (only(6, style.atomics), |this, _| {
                 this.atomic().into_iter().for_each(|x| this.keep(x))
             }),
-            (only(8, calls), |this, _| this.call()),
+            (only(12, style.short_copies), |this, _| this.short_copy()),
+ (only(8, calls), |this, _| this.call()),
             (only(4, self.may_throw()), |this, _| this.throw()),
             (only(10, style.traps && !self.loops.is_empty()), |this, _| this.bounds_check()),
             (only(3, style.traps), |this, _| this.trap()),
@@ -229,7 +230,8 @@ impl<'a, 'c> Generator<'a, 'c> {
     fn switch(&mut self, nesting: u32) {
         let blocks: Vec<Block> = (0..self.c.usize(2..=4)).map(|_| self.b.create_block()).collect();
         let (index, mask) = (self.value(I32, 1), self.c.pick(&[-1, 3, 7, 7, 15]));
-        let index = self.with_number(Band, index, mask);
+        let (index, bias) = (self.with_number(Band, index, mask), self.c.pick(&[0, 0, -1, -3, 2]));
+        let index = self.with_number(Iadd, index, bias);
         // Each block is a target, and the first target is the default.
         let mut targets = blocks.clone();
         targets.extend((0..self.c.usize(..8)).map(|_| self.c.pick(&blocks)));

@@ -22,6 +22,10 @@ pub struct Style {
     pub is_kernel: bool,
     /// If the function is instead one plain loop over arrays, the usual type of their elements.
     pub stream: Option<Type>,
+    /// Whether the function is instead one loop over fields, arrays and tables.
+    pub records: bool,
+    /// Whether statements call `memcpy` and its like.
+    pub short_copies: bool,
     /// Whether only the everyday operations are used.
     pub is_plain: bool,
     pub callees: usize,
@@ -79,7 +83,8 @@ impl Style {
         }
         let is_kernel = c.u8(..5) < 2;
         let stream = c.one_in(6).then(|| c.pick(&[I8, I8, I16, I16, I32]));
-        let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });
+        let records = stream.is_none() && c.one_in(14);
+ let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });
         let callees = if c.one_in(if is_kernel { 15 } else { 3 }) { c.usize(1..=2) } else { 0 };
         let slot_state = c.one_in(if is_kernel { 4 } else { 15 });
         if slot_state {
@@ -94,18 +99,20 @@ impl Style {
             expression_depth: c.u32(1..=3),
             is_kernel,
             stream,
-            is_plain: c.one_in(2),
+            records,
+ short_copies: c.one_in(12),
+ is_plain: c.one_in(2),
             callees,
             exceptions: c.bool() && has(settings, FRAME_POINTERS),
             branches: c.one_in(if is_kernel { 3 } else { 1 }),
             loops: is_kernel || c.bool(),
             // A stream's arrays need not have the style's alignment.
-            memory: stream.is_none() && !c.one_in(if is_kernel { 10 } else { 3 }),
+            memory: stream.is_none() && !records && !c.one_in(if is_kernel { 10 } else { 3 }),
             stack_slots: if c.one_in(5) || popping_calls { c.usize(1..=2) } else { 0 },
             atomics: c.one_in(15),
             big_endian: c.one_in(15),
             traps: c.one_in(4),
-            faults: c.one_in(5),
+            faults: !records && c.one_in(5),
             alignment: c.weighted(&[(3, 16), (3, 8), (1, 4), (1, 2), (2, 1)]),
             disjoint: c.one_in(3),
             pinned_register: has(settings, PINNED_REGISTER),

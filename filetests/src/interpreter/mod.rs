@@ -8,7 +8,8 @@ mod state;
 use crate::{Call, Outcome, panics};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::{Block, Function, Inst, LibCall, Opcode, TrapCode};
+use cranelift_codegen::ir::{Block, Function, Inst, LibCall, MemFlagsData, Opcode, TrapCode, types};
+use cranelift_interpreter::address::Address;
 use cranelift_codegen::ir::{
     BlockArg, BlockCall, ExceptionTableItem, ExternalName, InstructionData,
 };
@@ -145,6 +146,16 @@ impl<'a> Interpreter<'a> {
         {
             return self.throw(&self.state.collect_values(dfg.inst_args(inst)));
         }
+        if let InstructionData::Call { func_ref, .. } = dfg.insts[inst]
+            && let ExternalName::LibCall(
+                function @ (LibCall::Memcpy | LibCall::Memmove | LibCall::Memset),
+            ) = dfg.ext_funcs[func_ref].name
+        {
+            let args = self.state.collect_values(dfg.inst_args(inst));
+            self.write_bytes(function, &args)?;
+            let results = args.into_iter().take(dfg.inst_results(inst).len());
+            return Ok(ControlFlow::Assign(results.collect()));
+        }
         if opcode == Opcode::Store {
             self.state.stored_vector = dfg.ctrl_typevar(inst);
         }
@@ -164,6 +175,22 @@ impl<'a> Interpreter<'a> {
             }
             flow => flow,
         })
+    }
+
+    /// Does what `memcpy`, `memmove` or `memset` does.
+    fn write_bytes(&mut self, function: LibCall, args: &[DataValue]) -> Result<()> {
+        use DataValue::{I8, I32};
+        let &[I32(to), I32(from), I32(length)] = args else { bail!("{function} takes three i32") };
+        let at = |start: i32, index: i32| Address::try_from(I32(start.wrapping_add(index)));
+        let flags = MemFlagsData::new();
+        let bytes = (0..length).map(|index| match function {
+            LibCall::Memset => Ok(I8(from as i8)),
+            _ => Ok(self.state.checked_load(at(from, index)?, types::I8, flags)?),
+        });
+        for (byte, index) in bytes.collect::<Result<Vec<_>>>()?.into_iter().zip(0..) {
+            self.state.checked_store(at(to, index)?, byte, flags)?;
+        }
+        Ok(())
     }
 
     /// Unwinds to the first handler of the tag. The emulator's hook also takes a context, a frame

@@ -39,8 +39,12 @@ pub(super) const PASSES: &[Pass] = &[
     PEEPHOLE,
     Pass::switched("remove-extends", RemoveExtends, SSA, Plain(scalar::remove_extends::run)),
     CSE,
+    Pass::switched("short-copies", MemoryOpt, SSA, Untidy(scalar::short_copies::run))
+        .grows().only_if(scalar::short_copies::applies).tidied_by(&[PEEPHOLE]),
     Pass::switched("gen-predicate", GenPredicate, SSA, Plain(scalar::gen_predicate::run)),
     DEAD_CODE,
+    Pass::switched("tables", CfgOptimizer, SSA, Untidy(scalar::tables::run))
+        .grows().only_if(scalar::tables::applies).tidied_by(&[DEAD_CODE, SIMPLIFY]),
     Pass::switched("saturate", FixedPoint, SSA, Untidy(scalar::dsp::saturate::run))
         .only_if(scalar::dsp::saturate::applies).tidied_by(&[PEEPHOLE, DEAD_CODE, SIMPLIFY]),
     Pass::switched("wide-products", FixedPoint, SSA, Untidy(scalar::dsp::wide_products))

@@ -6,7 +6,7 @@ use anyhow::{Error, Result, anyhow};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, Inst, SourceLoc};
+use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, Inst, LibCall, SourceLoc};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{Comment, Details, ParseError, ParseOptions, parse_test};
 use std::fmt::Display;
@@ -15,6 +15,9 @@ use std::fmt::Display;
 const MAX_VERIFIER_ERRORS: usize = 10;
 /// What the verifier says of an address of the wrong type.
 const ADDRESS_ERRORS: [&str; 3] = ["pointer width", "global value with type i32", "pointer type"];
+
+const C_FUNCTIONS: [(&str, LibCall); 3] =
+    [("memcpy", LibCall::Memcpy), ("memmove", LibCall::Memmove), ("memset", LibCall::Memset)];
 
 /// The text of a function, with the comments that follow it.
 #[derive(Clone, Copy)]
@@ -56,6 +59,14 @@ impl<'a> FunctionText<'a> {
                 Err(self.error_at(good + 1, format_args!("malformed CLIF: {}", panic.message)))
             }
         }
+    }
+
+    /// The name after its `%`, if it has such a name.
+    pub fn name(&self) -> Option<&'a str> {
+        let code = self.text.lines().map(|line| line.split(';').next().unwrap_or(line));
+        let words = code.flat_map(|line| line.split(|c: char| c.is_whitespace() || c == '('));
+        let mut words = words.map(|word| word.strip_prefix("function").unwrap_or(word));
+        words.find(|word| !word.is_empty())?.strip_prefix('%')
     }
 
     /// An error that points at the function's first line.
@@ -177,6 +188,18 @@ impl<'a> ParsedFunction<'a> {
                 self.error((*inst).into(), error)
             }
             _ => self.error(AnyEntity::Function, error),
+        }
+    }
+
+    /// Takes `%memcpy`, `%memmove` and `%memset` for the libcalls of those names, which the backend
+    /// may expand, unless `is_defined` says that the program has its own.
+    pub fn adopt_libcalls(&mut self, is_defined: impl Fn(&str) -> bool) {
+        for callee in self.function.dfg.ext_funcs.values_mut() {
+            let ExternalName::TestCase(name) = &callee.name else { continue };
+            let found = C_FUNCTIONS.iter().find(|(text, _)| text.as_bytes() == name.raw());
+            if let Some(&(_, libcall)) = found.filter(|(text, _)| !is_defined(text)) {
+                callee.name = ExternalName::LibCall(libcall);
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 //! that are known to be aligned.
 
 use crate::edit::{Rewriter, rewrite};
-use crate::mir::{Access, Function, Inst};
+use crate::mir::{Access, Function, Guard, Inst};
 use crate::target::{Kind, Op, Reg};
 use smallvec::SmallVec;
 
@@ -35,15 +35,13 @@ struct Pieces<'a, 'f> {
 }
 
 impl Pieces<'_, '_> {
-    fn load_at(&mut self, op: Op, base: Reg, offset: i32) -> Reg {
-        let load = self.rewriter.func.new_inst(op, &[base], &[offset]);
+    fn load_piece(&mut self, op: Op, at: i32) -> Reg {
+        let load = self.rewriter.func.new_inst(op, &[self.base], &[self.offset.wrapping_add(at)]);
         self.rewriter.push(load.accessing(self.inst.access));
         load.def()
     }
 
-    fn load_piece(&mut self, op: Op, at: i32) -> Reg {
-        self.load_at(op, self.base, self.offset.wrapping_add(at))
-    }
+    
 
     /// The two bytes at `at`. `top` loads the upper one.
     fn load_half(&mut self, at: i32, top: Op) -> Reg {
@@ -62,28 +60,49 @@ impl Pieces<'_, '_> {
         self.rewriter.compute(Op::CombineLl, &[high, low], &[])
     }
 
-    /// Loads the aligned pairs that hold the first byte and the last, and shifts. The other bytes
-    /// that this reads are in the same pages.
-    fn load_straddling(&mut self) -> Reg {
-        let [first, last] = [0, 7].map(|at| {
-            self.rewriter.compute(Op::AddImm, &[self.base], &[self.offset.wrapping_add(at)])
-        });
-        let [low, high] = [first, last].map(|address| {
-            let aligned = self.rewriter.compute(Op::AndImm, &[address], &[-8]);
-            self.load_at(Op::LoadD, aligned, 0)
-        });
-        let shift = self.rewriter.compute(Op::ToPred, &[first], &[]);
+    /// Loads the aligned unit that holds the first byte, and the next if the value runs on into it.
+    /// The other bytes that this reads are in the same pages. Returns the address, and the two units.
+    fn load_units(&mut self) -> (Reg, [Reg; 2]) {
+        let (op, bytes) = (self.inst.op, i32::from(self.inst.row().bytes));
+        // The promise is for the value's own bytes.
+        let access = Access { group: None, ..self.inst.access };
+        let address = self.rewriter.compute(Op::AddImm, &[self.base], &[self.offset]);
+        let aligned = self.rewriter.compute(Op::AndImm, &[address], &[-bytes]);
+        let is_whole = self.rewriter.compute(Op::BitsclrImm, &[address], &[bytes - 1]);
+        let low = self.rewriter.func.new_inst(op, &[aligned], &[0]).accessing(access);
+        let high = Inst {
+            guard: Some(Guard::when(is_whole, false)),
+            access: Access { can_move: false, ..access },
+            ..self.rewriter.func.new_inst(op, &[aligned], &[bytes])
+        };
+        self.rewriter.push(low);
+        self.rewriter.push(high);
+        (address, [high.def(), low.def()])
+    }
+
+    fn load_straddling_pair(&mut self) -> Reg {
+        let (address, [high, low]) = self.load_units();
+        let shift = self.rewriter.compute(Op::ToPred, &[address], &[]);
         self.rewriter.compute(Op::Valign, &[high, low, shift], &[])
+    }
+
+    fn load_straddling_word(&mut self) -> Reg {
+        let (address, words) = self.load_units();
+        let bytes = self.rewriter.compute(Op::AndImm, &[address], &[3]);
+        let bits = self.rewriter.compute(Op::AslImm, &[bytes], &[3]);
+        let both = self.rewriter.compute(Op::Combine, &words, &[]);
+        self.rewriter.compute(Op::Lsr64, &[both, bits], &[]).low()
     }
 
     fn load(&mut self) {
         let value = match self.inst.op {
-            Op::LoadD if self.piece < 4 => self.load_straddling(),
+            Op::LoadD if self.piece < 4 => self.load_straddling_pair(),
             Op::LoadD => {
                 let (low, high) = (self.load_word(0), self.load_word(4));
                 self.rewriter.compute(Op::Combine, &[high, low], &[])
             }
-            Op::LoadW => self.load_word(0),
+            Op::LoadW if self.piece < 2 => self.load_straddling_word(),
+Op::LoadW => self.load_word(0),
             Op::LoadH => self.load_half(0, Op::LoadB),
             _ => self.load_half(0, Op::LoadUb),
         };

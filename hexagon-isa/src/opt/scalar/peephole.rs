@@ -62,6 +62,7 @@ fn simplify_exit(rewriter: &mut Rewriter) -> bool {
     data.exit = Exit::Branch(guard.pred);
     if guard.negated {
         data.edges.swap(0, 1);
+        data.likely_edge = data.likely_edge.map(|edge| 1 - edge);
     }
     known.map(|taken| data.jump(data.edges[usize::from(!taken)].clone())).is_some()
 }

@@ -42,7 +42,8 @@ pub(crate) fn run(func: &mut Function) {
                 sum.terms.iter().map(zeros).fold(sum.constant.trailing_zeros(), u32::min)
             });
             inst.access.can_move &= by_terms <= by_bits;
-            inst.access.known_alignment = 1 << by_bits.max(by_terms).min(3);
+            inst.access.known_alignment =
+ inst.access.known_alignment.max(1 << by_bits.max(by_terms).min(3));
             inst.access.unaligned = inst.access.known_alignment < bytes;
         } else if let Some(sum) = address.filter(|_| inst.guard.is_none() && !inst.access.unaligned)
         {

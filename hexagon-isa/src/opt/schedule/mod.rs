@@ -32,6 +32,9 @@ const LONG: usize = 48;
 /// Before spilling: how many of the words that only pass through a path are taken to keep their registers.
 const PASSING: i32 = 6;
 
+/// How many instructions ahead of the first one left the scheduler may look, in each of its tries.
+const REACHES: [usize; 5] = [WINDOW, 48, 32, 20, 12];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Round {
     BeforeSpilling,
@@ -143,6 +146,35 @@ impl State {
         replaced.collect()
     }
 
+    /// Schedules a stretch whose graph is built. A list scheduler starts every chain that it can, and
+    /// then has no registers to go on with; so if they run short, it tries again, looking less far ahead.
+    fn best_order(
+        &mut self,
+        func: &Function,
+        insts: &[Inst],
+        leaving: &[&[Reg]],
+        limits: PerBank<i32>,
+    ) -> Vec<usize> {
+        let (start, mut best) = (self.pressure.live, (i32::MAX, Vec::new()));
+        for reach in REACHES {
+            if reach != REACHES[0] {
+                self.pressure.rewind(func, insts, leaving, start);
+            }
+            let mut policy = Limited::new(func, insts, leaving, &mut self.pressure, limits, reach);
+            let mut packets = 0;
+            self.scheduler.run(insts, &mut policy, |_| packets += 1);
+            let spare = limits[Bank::General] - policy.peak;
+            let cost = packets + self.scheduler.cycle as i32 - crate::tune("SPILLCOST", 3.0) as i32 * (spare - 1).min(0);
+            if cost < best.0 {
+                best = (cost, in_order(&self.scheduler, insts));
+            }
+            if spare > 2 || insts.len() < 2 * REACHES[REACHES.len() - 1] {
+                break;
+            }
+        }
+        best.1
+    }
+
     /// `insts` are those of `blocks`, with their side exits.
     fn path(
         &mut self,
@@ -236,19 +268,8 @@ impl State {
             };
             let exits = Exits { allows: &allows, predicate: self.speculates };
             self.scheduler.dag.build(func, stretch, Some(&exits), |node| replaced[node]);
-            let placed = vec![false; stretch.len()];
-            let mut policy = Limited {
-                func,
-                insts: stretch,
-                leaving,
-                pressure: &mut self.pressure,
-                limits,
-                placed,
-                first_left: 0,
-            };
-            self.scheduler.run(stretch, &mut policy, drop);
-            ordered
-                .extend(in_order(&self.scheduler, stretch).into_iter().map(|node| stretch[node]));
+            let order = self.best_order(func, stretch, leaving, limits);
+            ordered.extend(order.into_iter().map(|node| stretch[node]));
         }
         at_end.iter().for_each(|&reg| self.pressure.read(reg));
 

@@ -37,6 +37,13 @@ impl Pressure {
         });
     }
 
+    /// Takes back the steps over `insts`, before which `live` were.
+    pub fn rewind(&mut self, func: &Function, insts: &[Inst], leaving: &[&[Reg]], live: PerBank<i32>) {
+        insts.iter().for_each(|inst| func.each_use(inst, |reg| self.expect(reg)));
+        leaving.iter().copied().flatten().for_each(|&reg| self.expect(reg));
+        self.live = live;
+    }
+
     fn growth(&self, func: &Function, inst: &Inst) -> PerBank<i32> {
         let mut growth = PerBank::<i32>::default();
         let mut count = |reg: Reg, change: i32, when: fn(u32) -> bool| {
@@ -51,15 +58,33 @@ impl Pressure {
 
 /// The policy for one stretch.
 pub(super) struct Limited<'a> {
-    pub func: &'a Function,
-    pub insts: &'a [Inst],
+    func: &'a Function,
+    insts: &'a [Inst],
     /// For each instruction that is a jump, what its way out needs.
-    pub leaving: &'a [&'a [Reg]],
-    pub pressure: &'a mut Pressure,
-    pub limits: PerBank<i32>,
-    pub placed: Vec<bool>,
+    leaving: &'a [&'a [Reg]],
+    pressure: &'a mut Pressure,
+    limits: PerBank<i32>,
+    placed: Vec<bool>,
     /// The first instruction, in the original order, that is not yet placed.
-    pub first_left: usize,
+    first_left: usize,
+    /// How far beyond that one another may be, if it needs a register.
+    reach: usize,
+    /// The most words that have been live.
+    pub peak: i32,
+}
+
+impl<'a> Limited<'a> {
+    pub fn new(
+        func: &'a Function,
+        insts: &'a [Inst],
+        leaving: &'a [&'a [Reg]],
+        pressure: &'a mut Pressure,
+        limits: PerBank<i32>,
+        reach: usize,
+    ) -> Self {
+        let placed = alloc::vec![false; insts.len()];
+        Limited { func, insts, leaving, pressure, limits, placed, first_left: 0, reach, peak: 0 }
+    }
 }
 
 impl Policy for Limited<'_> {
@@ -68,17 +93,18 @@ impl Policy for Limited<'_> {
     fn holds_back(&self, node: usize) -> bool {
         let (live, limits) = (&self.pressure.live, &self.limits);
         let is_near = Bank::ALL.into_iter().any(|bank| live[bank] + 2 >= limits[bank]);
-        is_near && node != self.first_left && {
+        let is_far = node > self.first_left + self.reach;
+        (is_near || is_far) && node != self.first_left && {
             let growth = self.pressure.growth(self.func, &self.insts[node]);
-            Bank::ALL
-                .into_iter()
-                .any(|bank| growth[bank] > 0 && live[bank] + growth[bank] >= limits[bank])
+            let is_short = |bank| is_far || live[bank] + growth[bank] >= limits[bank];
+            Bank::ALL.into_iter().any(|bank| growth[bank] > 0 && is_short(bank))
         }
     }
 
     fn placed(&mut self, node: usize) {
         self.pressure.step(self.func, &self.insts[node], self.leaving[node]);
-        self.placed[node] = true;
+        self.peak = self.peak.max(self.pressure.live[Bank::General]);
+self.placed[node] = true;
         self.first_left +=
             self.placed[self.first_left..].iter().take_while(|&&placed| placed).count();
     }

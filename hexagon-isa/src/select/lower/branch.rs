@@ -2,7 +2,7 @@
 
 use super::{Lowering, context};
 use crate::error::Error;
-use crate::mir::{Access, Area, Block, Catch, Edge, Exit, Inst, Link};
+use crate::mir::{Access, Area, Block, Catch, Edge, Exit, Inst, Link, Table};
 use crate::target::{Op, Reg};
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
@@ -87,14 +87,23 @@ impl Lowering<'_> {
         let table = self.func.tables.push(entries);
 
         self.block = switch;
-        let start = self.near_address(Link::Table(table), 0);
-        let load = self.func.new_inst(Op::LoadWIndexed, &[start, index], &[2]);
-        self.push(load.accessing(Access::to(Area::Constant)));
-        let relative = self.target.flags().is_pic();
-        let target =
-            if relative { self.compute(Op::Add, &[start, load.def()], &[]) } else { load.def() };
+        let target = self.table_entry(table, index);
         let data = &mut self.func.blocks[switch];
         (data.exit, data.edges) = (Exit::Switch(target, table), edges);
+    }
+
+    /// The load must stay behind the range check. Position-independent entries are relative to the table.
+    fn table_entry(&mut self, table: Table, index: Reg) -> Reg {
+        let (link, access) = (Link::Table(table), Access::to(Area::Constant));
+        if !self.target.flags().is_pic() {
+            let load = self.func.new_inst(Op::LoadWScaled, &[index], &[2, 0]);
+            self.push(load.linked(link).accessing(access));
+            return load.def();
+        }
+        let start = self.near_address(link, 0);
+        let load = self.func.new_inst(Op::LoadWIndexed, &[start, index], &[2]);
+        self.push(load.accessing(access));
+        self.compute(Op::Add, &[start, load.def()], &[])
     }
 
     /// The block on an edge of the `try_call` that ends `block`. Edge 0 is the normal return.
