@@ -1,6 +1,5 @@
 //! `clif-util compile`.
 
-use std::collections::HashSet;
 use crate::console::Stdout;
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -10,6 +9,7 @@ use hexagon_isa::object::{self, LineTable};
 use hexagon_isa::{Backend, CompiledFunction, Observer, Program, Scratch};
 use hexagon_reader::{ClifFile, Definitions, FunctionText, Recorder, Settings, Source, Timings};
 use hexagon_reader::{check_pass_name, for_each_in_order, replace_file};
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -177,7 +177,13 @@ struct Done {
 }
 
 impl Worker {
-    fn compile(&mut self, job: &Job, backend: &Backend, options: &Options, defined: &HashSet<&str>) -> Done {
+    fn compile(
+        &mut self,
+        job: &Job,
+        backend: &Backend,
+        options: &Options,
+        defined: &HashSet<&str>,
+    ) -> Done {
         let Self { context, scratch } = self;
         let mut recorder = Recorder::new(&options.print_after, options.remarks);
         let compiled =

@@ -34,7 +34,8 @@ impl Generator<'_, '_> {
         }
         let mut latest = index;
         for _ in 0..self.c.usize(2..=6) {
-            latest = self.part(|this| this.record_step(&bases, index, latest, exit)).unwrap_or(latest);
+            latest =
+                self.part(|this| this.record_step(&bases, index, latest, exit)).unwrap_or(latest);
         }
         self.mix(latest);
         let next = self.with_number(Iadd, index, 1);
@@ -88,7 +89,8 @@ impl Generator<'_, '_> {
             false => 4 * self.c.i64(1..=if is_small { i64::from(SMALL) / 4 - 2 } else { 18 }),
         };
         let [to, mut from] = [to, from].map(|array| {
-            let (base, offset) = (self.base_address(array.base), self.c.pick(&[0, 0, 0, 1, 2, 4, 8]));
+            let (base, offset) =
+                (self.base_address(array.base), self.c.pick(&[0, 0, 0, 1, 2, 4, 8]));
             self.with_number(Iadd, base, offset)
         });
         let mut function = self.c.pick(&[LibCall::Memmove, LibCall::Memset, LibCall::Memcpy]);
@@ -102,11 +104,16 @@ impl Generator<'_, '_> {
             _ => {}
         }
         let words = |count| vec![AbiParam::new(I32); count];
-        let signature = Signature { params: words(3), returns: words(1), call_conv: CallConv::SystemV };
+        let signature =
+            Signature { params: words(3), returns: words(1), call_conv: CallConv::SystemV };
         let signature = self.b.import_signature(signature);
         let name = ExternalName::LibCall(function);
-        let callee =
-            self.b.import_function(ExtFuncData { name, signature, colocated: true, patchable: false });
+        let callee = self.b.import_function(ExtFuncData {
+            name,
+            signature,
+            colocated: true,
+            patchable: false,
+        });
         let length = self.constant_of(I32, bytes as u128);
         let call = self.b.ins().call(callee, &[to, from, length]);
         let result = self.b.inst_results(call)[0];

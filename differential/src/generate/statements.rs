@@ -54,7 +54,7 @@ impl<'a, 'c> Generator<'a, 'c> {
                 this.atomic().into_iter().for_each(|x| this.keep(x))
             }),
             (only(12, style.short_copies), |this, _| this.short_copy()),
- (only(8, calls), |this, _| this.call()),
+            (only(8, calls), |this, _| this.call()),
             (only(4, self.may_throw()), |this, _| this.throw()),
             (only(10, style.traps && !self.loops.is_empty()), |this, _| this.bounds_check()),
             (only(3, style.traps), |this, _| this.trap()),

@@ -84,7 +84,7 @@ impl Style {
         let is_kernel = c.u8(..5) < 2;
         let stream = c.one_in(6).then(|| c.pick(&[I8, I8, I16, I16, I32]));
         let records = stream.is_none() && c.one_in(14);
- let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });
+        let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });
         let callees = if c.one_in(if is_kernel { 15 } else { 3 }) { c.usize(1..=2) } else { 0 };
         let slot_state = c.one_in(if is_kernel { 4 } else { 15 });
         if slot_state {
@@ -100,8 +100,8 @@ impl Style {
             is_kernel,
             stream,
             records,
- short_copies: c.one_in(12),
- is_plain: c.one_in(2),
+            short_copies: c.one_in(12),
+            is_plain: c.one_in(2),
             callees,
             exceptions: c.bool() && has(settings, FRAME_POINTERS),
             branches: c.one_in(if is_kernel { 3 } else { 1 }),

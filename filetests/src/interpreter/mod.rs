@@ -8,11 +8,13 @@ mod state;
 use crate::{Call, Outcome, panics};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::{Block, Function, Inst, LibCall, MemFlagsData, Opcode, TrapCode, types};
-use cranelift_interpreter::address::Address;
+use cranelift_codegen::ir::{
+    Block, Function, Inst, LibCall, MemFlagsData, Opcode, TrapCode, types,
+};
 use cranelift_codegen::ir::{
     BlockArg, BlockCall, ExceptionTableItem, ExternalName, InstructionData,
 };
+use cranelift_interpreter::address::Address;
 use cranelift_interpreter::environment::FunctionStore;
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::{InterpreterState, LibCallValues};

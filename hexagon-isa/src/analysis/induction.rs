@@ -1,10 +1,10 @@
 //! Induction variables: the values that grow by the same amount in every iteration of a loop.
 
-use alloc::vec::Vec;
-use core::ops::RangeInclusive;
-use super::{Atom, KnownBits, Defs, Linear, Loops};
+use super::{Atom, Defs, KnownBits, Linear, Loops};
 use crate::mir::{Function, Inst, Link, Reference};
 use crate::target::{Op, Reg};
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
 use cranelift_codegen::{FxHashMap, FxHashSet};
 
 /// `start + k * step` in iteration `k`. Both are sums of values from before the loop.
@@ -126,7 +126,11 @@ impl Induction {
 
     /// The same for an access whose address also has small terms that are not affine, and the range
     /// that those add.
-    pub fn of_look_up(&self, inst: &Inst, known: &KnownBits) -> Option<(Affine, RangeInclusive<i32>)> {
+    pub fn of_look_up(
+        &self,
+        inst: &Inst,
+        known: &KnownBits,
+    ) -> Option<(Affine, RangeInclusive<i32>)> {
         let (mut sum, mut indices) = (self.address(inst)?, Vec::new());
         sum.terms.retain(|&mut (atom, times)| {
             let index = atom.reg().filter(|&reg| self.of(reg).is_none());

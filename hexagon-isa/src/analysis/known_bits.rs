@@ -3,12 +3,12 @@
 //! Instructions are evaluated through their table row's meaning. Loops start from the hopeful
 //! guess that a back edge brings nothing new, and are iterated a bounded number of times.
 
-use core::ops::RangeInclusive;
 use super::{Atom, Cfg};
 use crate::mir::{Block, Function, Inst, Link};
 use crate::target::{Class, Domain, Op, Operator, Reg};
 use alloc::vec;
 use alloc::vec::Vec;
+use core::ops::RangeInclusive;
 
 /// After this many rounds a parameter that still changes keeps only its alignment.
 const PRECISE_ROUNDS: usize = 2;

@@ -274,8 +274,7 @@ impl Draft {
         });
         let plan: Vec<u32> = plan.collect();
         let mut planned = Vec::new();
-        scheduler
-            .run(insts, &mut Late { plan: &plan, ..policy }, |bundle| planned.push(bundle));
+        scheduler.run(insts, &mut Late { plan: &plan, ..policy }, |bundle| planned.push(bundle));
         if planned.len() <= out.len() - first {
             out.truncate(first);
             out.append(&mut planned);

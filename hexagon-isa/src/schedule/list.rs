@@ -82,7 +82,8 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     /// Schedules `insts`, whose graph is in `self.dag`, and hands each packet to `finish`.
-    pub fn run(&mut self,
+    pub fn run(
+        &mut self,
         insts: &[Inst],
         policy: &mut impl Policy,
         mut finish: impl FnMut(Bundle),
@@ -182,7 +183,8 @@ impl Scheduler {
             || !has_spare_work && stalling.any(|node| node.tight_height == longest)
     }
 
-    fn place_best(&mut self,
+    fn place_best(
+        &mut self,
         insts: &[Inst],
         policy: &mut impl Policy,
         strictness: Strictness,
@@ -197,8 +199,7 @@ impl Scheduler {
             }
             let jump = self.sole_jump(insts, index);
             if let Some(jump) = jump.filter(|&jump| self.is_last_input(jump, index)) {
-                if policy.allows_new_value_jump(jump)
-                    && self.try_new_value_jump(insts, index, jump)
+                if policy.allows_new_value_jump(jump) && self.try_new_value_jump(insts, index, jump)
                 {
                     self.retire(insts, policy, index);
                     self.retire(insts, policy, jump);
@@ -356,11 +357,7 @@ impl Scheduler {
             && fusion::compound(&insts[compare], &insts[jump]).is_some()
     }
 
-    fn try_new_value_jump(&mut self,
-        insts: &[Inst],
-        compare: usize,
-        jump: usize,
-    ) -> bool {
+    fn try_new_value_jump(&mut self, insts: &[Inst], compare: usize, jump: usize) -> bool {
         let here =
             |edge: &&super::dag::Dependence| self.nodes[edge.from as usize].packet == self.packet;
         let mut blocking =
@@ -381,8 +378,7 @@ impl Scheduler {
         else {
             return false;
         };
-        let is_written =
-            |reg| self.bundle.items.iter().any(|item| item.inst.changes(reg));
+        let is_written = |reg| self.bundle.items.iter().any(|item| item.inst.changes(reg));
         let fits = !other.is_some_and(is_written) && self.bundle.try_add(item);
         if fits {
             self.bundle.frozen = other;

@@ -3,11 +3,11 @@
 //! A *stream* is the accesses whose addresses step alike and differ by a constant. Within a stream,
 //! overlaps are worked out exactly. Between two streams, only a test at run time can tell.
 
-use core::ops::Range;
 use super::{Footprint, Origin, Overlap, Place};
 use crate::analysis::{Induction, Linear};
 use crate::mir::Inst;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 /// The most pairs of streams to test, and the largest step and offset in one.
 const MAX_TESTS: usize = 6;
@@ -29,7 +29,10 @@ pub(super) fn join_stream(
     step: i32,
     bytes: Range<i32>,
 ) -> Option<usize> {
-    if !(-MAX_STEP..=MAX_STEP).contains(&step) || bytes.start < -MAX_OFFSET || bytes.end > MAX_OFFSET {
+    if !(-MAX_STEP..=MAX_STEP).contains(&step)
+        || bytes.start < -MAX_OFFSET
+        || bytes.end > MAX_OFFSET
+    {
         return None;
     }
     let known = streams.iter().position(|stream| stream.step == step && stream.start == start);

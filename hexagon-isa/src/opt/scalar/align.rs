@@ -41,8 +41,6 @@ impl Pieces<'_, '_> {
         load.def()
     }
 
-    
-
     /// The two bytes at `at`. `top` loads the upper one.
     fn load_half(&mut self, at: i32, top: Op) -> Reg {
         if self.piece == 2 {
@@ -102,7 +100,7 @@ impl Pieces<'_, '_> {
                 self.rewriter.compute(Op::Combine, &[high, low], &[])
             }
             Op::LoadW if self.piece < 2 => self.load_straddling_word(),
-Op::LoadW => self.load_word(0),
+            Op::LoadW => self.load_word(0),
             Op::LoadH => self.load_half(0, Op::LoadB),
             _ => self.load_half(0, Op::LoadUb),
         };

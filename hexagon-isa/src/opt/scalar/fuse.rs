@@ -134,7 +134,9 @@ fn join(
     let usable = rows.map(|&(_, both)| outer.replaced(both, &regs, &imms)).filter(|joined| {
         joined.words() < outer.words() + inner.words()
             && (overwrites_freely(rewriter, joined)
-                || joined.ties().all(|(_, input)| input.is_virtual() && !input.is_pair() && can_copy(input, inner)))
+                || joined.ties().all(|(_, input)| {
+                    input.is_virtual() && !input.is_pair() && can_copy(input, inner)
+                }))
     });
     usable.min_by_key(|joined| {
         (!overwrites_freely(rewriter, joined), joined.words(), joined.ties().count())

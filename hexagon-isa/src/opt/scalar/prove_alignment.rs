@@ -43,7 +43,7 @@ pub(crate) fn run(func: &mut Function) {
             });
             inst.access.can_move &= by_terms <= by_bits;
             inst.access.known_alignment =
- inst.access.known_alignment.max(1 << by_bits.max(by_terms).min(3));
+                inst.access.known_alignment.max(1 << by_bits.max(by_terms).min(3));
             inst.access.unaligned = inst.access.known_alignment < bytes;
         } else if let Some(sum) = address.filter(|_| inst.guard.is_none() && !inst.access.unaligned)
         {

@@ -26,7 +26,9 @@ const STORES: [Op; 4] = [Op::StoreB, Op::StoreH, Op::StoreW, Op::StoreD];
 fn function_of(target: &RelocTarget) -> Option<LibCall> {
     use LibCall::{Memcpy, Memmove, Memset};
     match target {
-        &RelocTarget::External(ExternalName::LibCall(call @ (Memcpy | Memmove | Memset))) => Some(call),
+        &RelocTarget::External(ExternalName::LibCall(call @ (Memcpy | Memmove | Memset))) => {
+            Some(call)
+        }
         _ => None,
     }
 }
@@ -93,7 +95,9 @@ impl Transfer {
     ) -> Option<Transfer> {
         let call = func.call_of(inst).filter(|_| inst.op == Op::Call)?;
         let function = function_of(&func.symbols[call.callee?.0])?;
-        let ([to, from, length], [] | [_]) = (&call.args[..], &call.results[..]) else { return None };
+        let ([to, from, length], [] | [_]) = (&call.args[..], &call.results[..]) else {
+            return None;
+        };
         let [to, from] = [to.value, from.value];
         let bytes = defs.inst(func, length.value).filter(|def| def.is(Op::Set))?.imms[0] as u32;
         let most = MAX_STORES[usize::from(is_in_loop)];
@@ -113,8 +117,15 @@ impl Transfer {
         }
         let is_likely = is_in_loop && bytes >= STRUCT_BYTES && bytes.is_multiple_of(4);
         let result = call.results.first().map(|result| result.value);
-        (!is_tested || is_likely && is_short(alignments))
-            .then_some(Transfer { function, to, from, bytes, result, alignments, is_tested })
+        (!is_tested || is_likely && is_short(alignments)).then_some(Transfer {
+            function,
+            to,
+            from,
+            bytes,
+            result,
+            alignments,
+            is_tested,
+        })
     }
 
     fn accesses(&self, func: &mut Function) -> Vec<Inst> {
@@ -126,13 +137,19 @@ impl Transfer {
         };
         let fill = (self.function == LibCall::Memset)
             .then(|| func.emit(&mut out, Op::Vsplatb, &[self.from], &[]));
-// Only a misaligned source gains by loads that are wider than the stores.
+        // Only a misaligned source gains by loads that are wider than the stores.
         let [to, from] = self.alignments;
         let widest = if from < 4 { 8 } else { to.min(from) };
         for (offset, size) in pieces(self.bytes, widest) {
             let (row, at) = (size.ilog2() as usize, [offset as i32]);
             let value = match fill {
-                Some(pair) => if size == 8 { pair } else { pair.low() },
+                Some(pair) => {
+                    if size == 8 {
+                        pair
+                    } else {
+                        pair.low()
+                    }
+                }
                 None => {
                     let load = func.new_inst(LOADS[row], &[self.from], &at);
                     out.push(load.accessing(access(size, from)));
@@ -149,10 +166,18 @@ impl Transfer {
     }
 
     /// Ends `block` with a test of the alignment, which leads through `accesses` or `call` to `rest`.
-    fn test(&self, func: &mut Function, block: Block, accesses: Vec<Inst>, call: Inst, rest: Vec<Inst>) {
+    fn test(
+        &self,
+        func: &mut Function,
+        block: Block,
+        accesses: Vec<Inst>,
+        call: Inst,
+        rest: Vec<Inst>,
+    ) {
         let [fast, slow, join] = [false, true, false].map(|cold| func.new_block(cold));
         let first = core::mem::take(&mut func.blocks[block]);
-        func.blocks[block] = BlockData { params: first.params, insts: first.insts, ..Default::default() };
+        func.blocks[block] =
+            BlockData { params: first.params, insts: first.insts, ..Default::default() };
         func.blocks[join] = BlockData { params: Default::default(), insts: rest, ..first };
         let bits = match self.function {
             LibCall::Memset => self.to,
@@ -172,6 +197,7 @@ impl Transfer {
 
 /// The offsets and sizes of the accesses, of at most `widest` bytes, that cover `bytes`.
 fn pieces(bytes: u32, widest: u32) -> impl Iterator<Item = (u32, u32)> {
-    let piece = move |offset: u32| Some((offset, widest.min(1 << (bytes - offset).checked_ilog2()?)));
+    let piece =
+        move |offset: u32| Some((offset, widest.min(1 << (bytes - offset).checked_ilog2()?)));
     core::iter::successors(piece(0), move |&(offset, size)| piece(offset + size))
 }

@@ -65,7 +65,9 @@ impl Dispatch {
         let entries = func.tables[table].len();
         let most = FREE_ENTRIES + entries * 5 / 8;
         let bias = defs.inst(func, self.index).filter(|sum| {
-            sum.is(Op::AddImm) && sum.uses()[0].is_virtual() && (-(most as i32)..0).contains(&sum.imms[0])
+            sum.is(Op::AddImm)
+                && sum.uses()[0].is_virtual()
+                && (-(most as i32)..0).contains(&sum.imms[0])
         });
         let (index, before) =
             bias.map_or((self.index, 0), |sum| (sum.uses()[0], -sum.imms[0] as usize));

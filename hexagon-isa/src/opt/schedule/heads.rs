@@ -42,8 +42,14 @@ pub(crate) fn run(func: &mut Function) -> bool {
     for position in 0..func.order.len() {
         let join = func.order[position];
         let data = &func.blocks[join];
-        let is_wanted = if cfg.preds(join).len() > 1 { loops.depth(join) > 0 } else { join != func.entry() && filler.paths.previous(join).is_none() && crate::tune("SINGLE", 1.0) > 0.0};
-if is_wanted && !data.cold && !data.pipelined {
+        let is_wanted = if cfg.preds(join).len() > 1 {
+            loops.depth(join) > 0
+        } else {
+            join != func.entry()
+                && filler.paths.previous(join).is_none()
+                && crate::tune("SINGLE", 1.0) > 0.0
+        };
+        if is_wanted && !data.cold && !data.pipelined {
             let mut preds = cfg.preds(join).to_vec();
             changed |= (0..crate::tune("HROUNDS", ROUNDS as f32) as usize)
                 .take_while(|_| filler.behead(func, join, &mut preds).is_some())
@@ -177,10 +183,12 @@ impl Filler {
     /// Moves one head of `join`, if that pays. `preds` are its ways in, and are kept so.
     fn behead(&mut self, func: &mut Function, join: Block, preds: &mut Vec<Pred>) -> Option<()> {
         // What a word of code must save, in packets for each run of the function.
-        let price = if preds.len() == 1 { crate::tune("PRICE1", 0.1) } else { crate::tune("PRICE", 1.5) };
+        let price =
+            if preds.len() == 1 { crate::tune("PRICE1", 0.1) } else { crate::tune("PRICE", 1.5) };
         let frequency = |this: &Self, func: &Function, pred: Pred| {
-            let ends_path =
-                (this.paths.onward(pred.block).is_none() || this.frequencies.chance(func, pred.block, pred.edge) > crate::tune("SIDE", 0.3)) && !func.blocks[pred.block].pipelined;
+            let ends_path = (this.paths.onward(pred.block).is_none()
+                || this.frequencies.chance(func, pred.block, pred.edge) > crate::tune("SIDE", 0.3))
+                && !func.blocks[pred.block].pipelined;
             if ends_path { this.frequencies.edge(func, pred.block, pred.edge) } else { 0.0 }
         };
         preds.iter().find(|&&pred| frequency(self, func, pred) > price)?;

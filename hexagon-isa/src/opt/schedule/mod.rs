@@ -164,7 +164,8 @@ impl State {
             let mut packets = 0;
             self.scheduler.run(insts, &mut policy, |_| packets += 1);
             let spare = limits[Bank::General] - policy.peak;
-            let cost = packets + self.scheduler.cycle as i32 - crate::tune("SPILLCOST", 3.0) as i32 * (spare - 1).min(0);
+            let cost = packets + self.scheduler.cycle as i32
+                - crate::tune("SPILLCOST", 3.0) as i32 * (spare - 1).min(0);
             if cost < best.0 {
                 best = (cost, in_order(&self.scheduler, insts));
             }

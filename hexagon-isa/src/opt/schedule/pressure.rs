@@ -38,7 +38,13 @@ impl Pressure {
     }
 
     /// Takes back the steps over `insts`, before which `live` were.
-    pub fn rewind(&mut self, func: &Function, insts: &[Inst], leaving: &[&[Reg]], live: PerBank<i32>) {
+    pub fn rewind(
+        &mut self,
+        func: &Function,
+        insts: &[Inst],
+        leaving: &[&[Reg]],
+        live: PerBank<i32>,
+    ) {
         insts.iter().for_each(|inst| func.each_use(inst, |reg| self.expect(reg)));
         leaving.iter().copied().flatten().for_each(|&reg| self.expect(reg));
         self.live = live;
@@ -104,7 +110,7 @@ impl Policy for Limited<'_> {
     fn placed(&mut self, node: usize) {
         self.pressure.step(self.func, &self.insts[node], self.leaving[node]);
         self.peak = self.peak.max(self.pressure.live[Bank::General]);
-self.placed[node] = true;
+        self.placed[node] = true;
         self.first_left +=
             self.placed[self.first_left..].iter().take_while(|&&placed| placed).count();
     }

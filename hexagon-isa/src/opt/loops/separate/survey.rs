@@ -95,7 +95,9 @@ impl Survey {
                 && (survey.cell_of(site).is_some()
                     || !is_pipelined
                         && site.is_promised
-                        && earlier.iter().any(|store| store.block == site.block && is_held_up(store)))
+                        && earlier
+                            .iter()
+                            .any(|store| store.block == site.block && is_held_up(store)))
         });
         let is_worthwhile = gains.count() * LENGTH_FOR_GAIN >= length;
         (is_worthwhile && survey.tests.len() <= MAX_TESTS).then_some(survey)
@@ -131,9 +133,10 @@ impl Survey {
         let (mut setup, mut assumed) = (Vec::new(), Vec::new());
         let is_checked = |site: &Site| site.inst.access.trap.is_some();
         let has_traps = func.blocks[this.header].insts.iter().any(Inst::is_trap);
-        let header = self.sites.iter().take_while(|site| {
-            site.block == this.header && !is_checked(site) && !has_traps
-        });
+        let header = self
+            .sites
+            .iter()
+            .take_while(|site| site.block == this.header && !is_checked(site) && !has_traps);
         for (index, site) in header.enumerate() {
             if let Some(span) = site.span.filter(|&span| self.extents.is_fixed(span))
                 && site.inst.op.with_mode(AddressMode::Offset) == Some(Op::LoadW)
@@ -206,7 +209,9 @@ impl Survey {
         }
         let is_straight = this.blocks.len() == 1 && !this.has_side_exits(func, loops);
         for site in self.sites.iter().filter(|site| site.block == this.header && !site.is_store()) {
-            let Some(span) = site.span.filter(|&span| self.extents.is_fixed(span)) else { continue };
+            let Some(span) = site.span.filter(|&span| self.extents.is_fixed(span)) else {
+                continue;
+            };
             let touching = || {
                 let meets = |other: &Span| {
                     other.extent == span.extent && self.extents.may_meet(span, *other)
@@ -230,7 +235,8 @@ impl Survey {
             }
         }
         // To keep only some would starve a long body of registers, for little gain.
-        let words = self.cells.iter().map(|cell| 1 + usize::from(cell.span.high - cell.span.low > 4));
+        let words =
+            self.cells.iter().map(|cell| 1 + usize::from(cell.span.high - cell.span.low > 4));
         if words.sum::<usize>() > room {
             self.cells.clear();
         }
@@ -244,7 +250,9 @@ impl Survey {
                 None => site.is_promised && !site.is_store(),
             };
             for other in self.conflicting(site).filter(|_| is_relied_on) {
-                if let Some((a, b)) = site.span.zip(other.span).filter(|(a, b)| a.extent != b.extent) {
+                if let Some((a, b)) =
+                    site.span.zip(other.span).filter(|(a, b)| a.extent != b.extent)
+                {
                     tests.push([a.extent.min(b.extent), a.extent.max(b.extent)]);
                 }
             }
