@@ -109,16 +109,3 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
-
-// TUNE
-#[cfg(feature = "std")]
-pub(crate) fn tune(name: &'static str, default: f32) -> f32 {
-    static ALL: std::sync::OnceLock<std::vec::Vec<(std::string::String, f32)>> =
-        std::sync::OnceLock::new();
-    let all = ALL.get_or_init(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.into(), v.parse().ok()?)))
-            .collect()
-    });
-    all.iter().find(|it| it.0 == name).map_or(default, |it| it.1)
-}

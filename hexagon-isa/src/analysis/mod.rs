@@ -12,6 +12,7 @@ mod known_bits;
 mod linear;
 mod liveness;
 mod loops;
+mod ragged;
 pub(crate) mod trip_count;
 mod variables;
 
@@ -25,4 +26,5 @@ pub(crate) use known_bits::{Bits, KnownBits};
 pub(crate) use linear::{Atom, Linear};
 pub(crate) use liveness::{Liveness, PhysicalLiveness};
 pub(crate) use loops::{Loop, Loops};
+pub(crate) use ragged::Ragged;
 pub(crate) use variables::{Variable, Variables};

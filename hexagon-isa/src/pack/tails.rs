@@ -65,11 +65,15 @@ fn duplicate(func: &mut Function, wanted: fn(Exit) -> bool) -> bool {
             || matches!(tail.exit, Exit::None | Exit::Switch(..));
         if gains && is_plain && tail.insts.len() <= most && tail.insts.len() < budget {
             budget -= tail.insts.len() + 1;
-            let copy = func.new_block(false);
-            func.blocks[copy] = func.blocks[target].clone();
-            // The copy and its original may come to share a trace, as different iterations.
-            func.blocks[copy].insts.iter_mut().for_each(|inst| inst.access.group = None);
-            func.blocks[block].edges[edge].target = copy;
+            let copy = copy_target(func, block, edge);
+            // The end of a hardware loop that is jumped to would be a packet of its own.
+            if let (Exit::Jump, [onward]) = (func.blocks[copy].exit, &func.blocks[copy].edges[..])
+                && let end = &func.blocks[onward.target]
+                && matches!(end.exit, Exit::EndLoop(_))
+                && end.insts.is_empty()
+            {
+                copy_target(func, copy, 0);
+            }
             changed = true;
         }
     }
@@ -77,4 +81,14 @@ fn duplicate(func: &mut Function, wanted: fn(Exit) -> bool) -> bool {
         func.sort_blocks();
     }
     changed
+}
+
+/// Gives an edge a copy of its target.
+fn copy_target(func: &mut Function, block: Block, edge: usize) -> Block {
+    let (target, copy) = (func.blocks[block].edges[edge].target, func.new_block(false));
+    func.blocks[copy] = func.blocks[target].clone();
+    // The copy and its original may come to share a trace, as different iterations.
+    func.blocks[copy].insts.iter_mut().for_each(|inst| inst.access.group = None);
+    func.blocks[block].edges[edge].target = copy;
+    copy
 }

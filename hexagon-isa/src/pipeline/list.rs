@@ -85,15 +85,17 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("strength-reduction", StrengthReduction, SSA, Plain(loops::strength::run))
         .only_if(LOOPS),
     Pass::switched("test-alignment", Versioning, SSA, Plain(scalar::test_alignment::run)).grows(),
-    Pass::always("align", SSA, Plain(scalar::align::run)),
+    Pass::always("align", SSA, Untidy(scalar::align::run))
+        .only_if(scalar::align::applies).tidied_by(&[PEEPHOLE, CSE]),
     Pass::switched("memops", MemoryOpt, SSA, Plain(scalar::memops::run)),
     PEEPHOLE,
     DEAD_CODE,
-    Pass::switched("exit-values", StrengthReduction, SSA, Untidy(loops::exit_values::run))
-        .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
     Pass::switched("bit-tests", Peephole, SSA, Plain(scalar::bit_tests::run)),
     Pass::switched("index", CommonGep, SSA, Plain(scalar::index::run)),
-    Pass::switched("sink", Hoisting, SSA, Untidy(scalar::sink::run)).only_if(LOOPS).tidied_by(&[DEAD_CODE]),
+    Pass::switched("sink", Hoisting, SSA, Untidy(scalar::sink::run))
+        .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
+    Pass::switched("exit-values", StrengthReduction, SSA, Untidy(loops::exit_values::run))
+        .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
     Pass::switched("hoist", Hoisting, SSA, Plain(loops::hoist::run)).only_if(LOOPS),
     Pass::switched("expand-condsets", ExpandCondsets, SSA, Plain(scalar::expand_condsets::run)),
     Pass::always("fuse", SSA, Plain(scalar::fuse::run)),
@@ -134,6 +136,8 @@ pub(super) const PASSES: &[Pass] = &[
 const ORDER: &[(&str, &str, &str)] = &[
     ("remove-extends", "prove-alignment", "it needs the assumptions that the second drops"),
     ("wide-products", "gen-extract", "it looks for shifts and masks, not for fields"),
+    ("short-copies", "count-loops", "a loop that makes a call cannot be counted"),
+    ("remove-extends", "tables", "it should see the index before any extension"),
     ("saturate", "if-convert", "it leaves arms empty"),
     ("vectorize", "halves", "the vectoriser has its own forms of what the second selects"),
     ("halves", "prove-alignment", "it needs the assumptions that the second drops"),
@@ -148,6 +152,11 @@ const ORDER: &[(&str, &str, &str)] = &[
     ("vectorize", "unroll", "a vectorised loop has fewer iterations to write out"),
     ("vectorize", "strength-reduction", "the loops that it makes need pointers too"),
     ("prove-alignment", "version", "what is proved needs no test"),
+    ("separate", "strength-reduction", "the loops that it makes need pointers too"),
+    ("sink", "exit-values", "what leaves a loop may read its counters"),
+    ("sink", "hoist", "what leaves for a rare path needs no register throughout the loop"),
+    ("heads", "schedule", "the copies that it makes need their places"),
+    ("schedule", "spill", "the order decides what is live"),
     ("version", "test-alignment", "one test before a loop is better than one in it"),
     ("test-alignment", "align", "the second takes apart whatever is still in doubt"),
     ("align", "memops", "a memop must be aligned"),

@@ -6,10 +6,11 @@ use crate::mir::{Access, Function, Guard, Inst};
 use crate::target::{Kind, Op, Reg};
 use smallvec::SmallVec;
 
-pub(crate) fn run(func: &mut Function) {
-    if !func.insts().any(|inst| inst.access.unaligned) {
-        return;
-    }
+pub(crate) fn applies(func: &Function) -> bool {
+    func.insts().any(|inst| inst.access.unaligned)
+}
+
+pub(crate) fn run(func: &mut Function) -> bool {
     rewrite(func, |rewriter, inst| {
         let Some((base, offset)) = inst.base_and_offset().filter(|_| inst.access.unaligned) else {
             return rewriter.keep(inst);
@@ -23,6 +24,7 @@ pub(crate) fn run(func: &mut Function) {
             _ => pieces.store(),
         }
     });
+    true
 }
 
 /// An access, to be made in pieces of `piece` bytes.
@@ -58,20 +60,27 @@ impl Pieces<'_, '_> {
         self.rewriter.compute(Op::CombineLl, &[high, low], &[])
     }
 
+    /// The address less a multiple of `unit`, and that multiple. Neighbours can share what is made of the first.
+    fn split_offset(&mut self, unit: i32) -> (Reg, i32) {
+        let address = self.rewriter.compute(Op::AddImm, &[self.base], &[self.offset & (unit - 1)]);
+        (address, self.offset & -unit)
+    }
+
     /// Loads the aligned unit that holds the first byte, and the next if the value runs on into it.
-    /// The other bytes that this reads are in the same pages. Returns the address, and the two units.
+    /// The other bytes that this reads are in the same pages. Returns a word with the low bits of the
+    /// address, and the two units.
     fn load_units(&mut self) -> (Reg, [Reg; 2]) {
         let (op, bytes) = (self.inst.op, i32::from(self.inst.row().bytes));
         // The promise is for the value's own bytes.
         let access = Access { group: None, ..self.inst.access };
-        let address = self.rewriter.compute(Op::AddImm, &[self.base], &[self.offset]);
+        let (address, rest) = self.split_offset(bytes);
         let aligned = self.rewriter.compute(Op::AndImm, &[address], &[-bytes]);
         let is_whole = self.rewriter.compute(Op::BitsclrImm, &[address], &[bytes - 1]);
-        let low = self.rewriter.func.new_inst(op, &[aligned], &[0]).accessing(access);
+        let low = self.rewriter.func.new_inst(op, &[aligned], &[rest]).accessing(access);
         let high = Inst {
             guard: Some(Guard::when(is_whole, false)),
             access: Access { can_move: false, ..access },
-            ..self.rewriter.func.new_inst(op, &[aligned], &[bytes])
+            ..self.rewriter.func.new_inst(op, &[aligned], &[rest.wrapping_add(bytes)])
         };
         self.rewriter.push(low);
         self.rewriter.push(high);
@@ -112,6 +121,26 @@ impl Pieces<'_, '_> {
         self.rewriter.push(store.accessing(self.inst.access));
     }
 
+    /// Stores three halves from the first even address on, and the bytes at each end that they may miss.
+    fn store_pair_by_halves(&mut self, pair: Reg) {
+        let (address, rest) = self.split_offset(2);
+        let is_odd = self.rewriter.compute(Op::AndImm, &[address], &[1]);
+        let bits = self.rewriter.compute(Op::AslImm, &[is_odd], &[3]);
+        let even = self.rewriter.compute(Op::Add, &[address, is_odd], &[]);
+        let middle = self.rewriter.compute(Op::Lsr64, &[pair, bits], &[]);
+        self.store_piece(Op::StoreB, 0, pair.low());
+        let halves =
+            [(Op::StoreH, middle.low()), (Op::StoreHi, middle.low()), (Op::StoreH, middle.high())];
+        for ((op, word), at) in halves.into_iter().zip([0, 2, 4]) {
+            let store = Inst::new(op, &[even, word], &[rest.wrapping_add(at)]);
+            self.rewriter.push(store.accessing(self.inst.access));
+        }
+        for at in [6, 7] {
+            let byte = self.rewriter.compute(Op::LsrImm, &[pair.high()], &[8 * (at - 4)]);
+            self.store_piece(Op::StoreB, at, byte);
+        }
+    }
+
     fn store(&mut self) {
         let bytes = i32::from(self.inst.row().bytes);
         // A store that traps must write nothing. If its last byte can be written, then it can fail
@@ -119,6 +148,9 @@ impl Pieces<'_, '_> {
         if self.inst.access.trap.is_some() {
             let last = self.load_piece(Op::LoadUb, bytes - 1);
             self.store_piece(Op::StoreB, bytes - 1, last);
+        }
+        if (bytes, self.piece) == (8, 1) {
+            return self.store_pair_by_halves(self.inst.uses()[1]);
         }
         let words: SmallVec<[Reg; 2]> = self.inst.uses()[1].parts().collect();
         let op = [Op::StoreB, Op::StoreH, Op::StoreW][self.piece.ilog2() as usize];

@@ -56,9 +56,9 @@ pub(crate) fn run(func: &mut Function) -> bool {
             let mut places = places.filter(|&place| {
                 loops.innermost(place).is_none_or(|index| loops.contains(index, block))
             });
-            let home = places.next().filter(|&place| {
-                frequencies.block(place) < crate::tune("RARER", RARER) * frequencies.block(block)
-            });
+            let home = places
+                .next()
+                .filter(|&place| frequencies.block(place) < RARER * frequencies.block(block));
             func.each_use(&inst, |reg| note(&mut users, func, reg, home.unwrap_or(block)));
             match home {
                 Some(home) => func.blocks[home].insts.insert(0, inst),
@@ -80,9 +80,8 @@ fn constants_onto_edges(func: &mut Function) -> bool {
         if loops.depth(block) == 0 || !matches!(func.blocks[block].exit, Exit::Branch(_)) {
             continue;
         }
-        let Some(edge) = (0..2).find(|&edge| {
-            frequencies.chance(func, block, edge) < crate::tune("RAREEDGE", RARE_EDGE)
-        }) else {
+        let Some(edge) = (0..2).find(|&edge| frequencies.chance(func, block, edge) < RARE_EDGE)
+        else {
             continue;
         };
         let args = func.blocks[block].edges[edge]

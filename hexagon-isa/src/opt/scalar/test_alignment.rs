@@ -10,9 +10,9 @@
 //!
 //! An access that can trap is likely to be aligned: WebAssembly never says so. One that cannot is
 //! likely to be misaligned on purpose, unless it is of a pair, which C often has on a word boundary,
-//! or stores a word, as the copy of a small struct does.
+//! or stores a word, as the copy of a small struct does; and not even then if its address counts in bytes.
 
-use crate::analysis::{Defs, Uses};
+use crate::analysis::{Defs, Ragged, Uses};
 use crate::edit::Renaming;
 use crate::mir::{Block, BlockData, Edge, Function, Inst, Regs};
 use crate::target::{Kind, Op, Reg};
@@ -23,9 +23,10 @@ const MAX_STRETCH: usize = 64;
 
 /// The alignment to test for. A pair that is only word-aligned takes two accesses, and so cannot
 /// be stored that way if a trap must leave memory untouched.
-fn wanted(inst: &Inst) -> Option<i32> {
+fn wanted(inst: &Inst, ragged: &Ragged) -> Option<i32> {
     let alignment = match (inst.row().bytes, inst.access.trap) {
         _ if !inst.access.unaligned => None,
+        (_, None) if ragged.contains(inst.uses()[0]) => None,
         (8, Some(_)) if inst.kind() == Kind::Store => Some(8),
         (8, _) => Some(4),
         (4, _) if inst.kind() == Kind::Store => Some(4),
@@ -35,9 +36,11 @@ fn wanted(inst: &Inst) -> Option<i32> {
 }
 
 pub(crate) fn run(func: &mut Function) {
-    if !func.insts().any(|inst| wanted(inst).is_some()) {
+    if !func.insts().any(|inst| inst.access.unaligned) {
         return;
     }
+    let ragged = Ragged::find(func);
+    let is_wanted = |inst: &Inst| wanted(inst, &ragged).is_some();
     let (defs, uses) = (Defs::new(func), Uses::new(func));
     let moved =
         func.insts().filter(|inst| inst.is(Op::AddImm) && defs.block(inst.uses()[0]).is_some());
@@ -45,9 +48,7 @@ pub(crate) fn run(func: &mut Function) {
         moved.map(|inst| (inst.def(), (inst.uses()[0], inst.imms[0]))).collect();
     for position in 0..func.order.len() {
         let mut block = func.order[position];
-        if func.blocks[block].cold
-            || !func.blocks[block].insts.iter().any(|inst| wanted(inst).is_some())
-        {
+        if func.blocks[block].cold || !func.blocks[block].insts.iter().any(is_wanted) {
             continue;
         }
         let mut original = core::mem::take(&mut func.blocks[block]);
@@ -55,18 +56,18 @@ pub(crate) fn run(func: &mut Function) {
         original.insts.iter_mut().for_each(|inst| inst.access.group = None);
         func.blocks[block].params = original.params.clone();
         let mut rest = &original.insts[..];
-        while let Some(start) = rest.iter().position(|inst| wanted(inst).is_some()) {
+        while let Some(start) = rest.iter().position(is_wanted) {
             let copyable = rest[start..]
                 .iter()
                 .take(MAX_STRETCH)
                 .take_while(|inst| !matches!(inst.kind(), Kind::Call | Kind::Loop | Kind::System));
             let length = copyable
                 .enumerate()
-                .filter(|(_, inst)| wanted(inst).is_some())
+                .filter(|(_, inst)| is_wanted(inst))
                 .last()
                 .map_or(1, |(last, _)| last + 1);
             func.blocks[block].insts.extend(&rest[..start]);
-            block = split(func, &uses, &offsets, block, &rest[start..start + length]);
+            block = split(func, &uses, &ragged, &offsets, block, &rest[start..start + length]);
             rest = &rest[start + length..];
         }
         let data = &mut func.blocks[block];
@@ -84,6 +85,7 @@ pub(crate) fn run(func: &mut Function) {
 fn split(
     func: &mut Function,
     uses: &Uses,
+    ragged: &Ragged,
     offsets: &FxHashMap<Reg, (Reg, i32)>,
     mut fast: Block,
     stretch: &[Inst],
@@ -94,7 +96,9 @@ fn split(
     let mut tested: Vec<(Reg, i32, i32)> = Vec::new();
     for (index, inst) in stretch.iter().enumerate() {
         let mut quick = *inst;
-        if let (Some(alignment), Some((base, offset))) = (wanted(inst), inst.base_and_offset()) {
+        if let (Some(alignment), Some((base, offset))) =
+            (wanted(inst, ragged), inst.base_and_offset())
+        {
             let (root, more) = offsets.get(&base).copied().unwrap_or((base, 0));
             let place = offset.wrapping_add(more);
             if !tested.iter().any(|&(reg, at, known)| {

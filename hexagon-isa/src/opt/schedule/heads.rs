@@ -22,6 +22,16 @@ const REACH: usize = 20;
 /// How many heads one join may lose, and the most instructions in one.
 const ROUNDS: usize = 3;
 const MAX_HEAD: usize = 3;
+/// What a word of code must save, in packets for each run of the function.
+const PRICE: f32 = 1.5;
+/// What a head must be expected to save on the path from its join, in packets.
+const LEAST_SAVING: f32 = 0.4;
+/// What a copy must save, for each run of the join.
+const LEAST_SHARE: f32 = 0.02;
+/// What the block that keeps a head costs the other ways in, at the least.
+const LEAST_LOSS: f32 = 0.2;
+/// A branch off a path takes a copy only with this chance, since the path may want the room.
+const LIKELY_SIDE_EXIT: f32 = 0.3;
 
 struct Filler {
     paths: Paths,
@@ -42,19 +52,11 @@ pub(crate) fn run(func: &mut Function) -> bool {
     for position in 0..func.order.len() {
         let join = func.order[position];
         let data = &func.blocks[join];
-        let is_wanted = if cfg.preds(join).len() > 1 {
-            loops.depth(join) > 0
-        } else {
-            join != func.entry()
-                && filler.paths.previous(join).is_none()
-                && crate::tune("SINGLE", 1.0) > 0.0
-        };
-        if is_wanted && !data.cold && !data.pipelined {
+        if cfg.preds(join).len() > 1 && loops.depth(join) > 0 && !data.cold && !data.pipelined {
             let mut preds = cfg.preds(join).to_vec();
-            changed |= (0..crate::tune("HROUNDS", ROUNDS as f32) as usize)
-                .take_while(|_| filler.behead(func, join, &mut preds).is_some())
-                .count()
-                > 0;
+            changed |=
+                (0..ROUNDS).take_while(|_| filler.behead(func, join, &mut preds).is_some()).count()
+                    > 0;
         }
     }
     if changed {
@@ -177,29 +179,26 @@ impl Filler {
             chances.remove(node);
         }
         let saved = before - self.expected(func, &insts, &chances);
-        (saved > 0.4).then_some((roots, saved))
+        (saved > LEAST_SAVING).then_some((roots, saved))
     }
 
     /// Moves one head of `join`, if that pays. `preds` are its ways in, and are kept so.
     fn behead(&mut self, func: &mut Function, join: Block, preds: &mut Vec<Pred>) -> Option<()> {
-        // What a word of code must save, in packets for each run of the function.
-        let price =
-            if preds.len() == 1 { crate::tune("PRICE1", 0.1) } else { crate::tune("PRICE", 1.5) };
         let frequency = |this: &Self, func: &Function, pred: Pred| {
-            let ends_path = (this.paths.onward(pred.block).is_none()
-                || this.frequencies.chance(func, pred.block, pred.edge) > crate::tune("SIDE", 0.3))
+            let has_room = (this.paths.onward(pred.block).is_none()
+                || this.frequencies.chance(func, pred.block, pred.edge) > LIKELY_SIDE_EXIT)
                 && !func.blocks[pred.block].pipelined;
-            if ends_path { this.frequencies.edge(func, pred.block, pred.edge) } else { 0.0 }
+            if has_room { this.frequencies.edge(func, pred.block, pred.edge) } else { 0.0 }
         };
-        preds.iter().find(|&&pred| frequency(self, func, pred) > price)?;
+        preds.iter().find(|&&pred| frequency(self, func, pred) > PRICE)?;
         let (indices, saved) = self.head(func, join)?;
         let head: Vec<Inst> = indices.iter().map(|&index| func.blocks[join].insts[index]).collect();
         let words = head.iter().map(Inst::words).sum::<usize>() as f32;
         let (mut takers, mut others) = (Vec::new(), Vec::new());
         for &pred in preds.iter() {
             let gain = frequency(self, func, pred) * saved;
-            let is_worth = gain > price * words
-                && gain > crate::tune("SHARE", 0.02) * self.frequencies.block(join);
+            let is_worth =
+                gain > PRICE * words && gain > LEAST_SHARE * self.frequencies.block(join);
             let copies = is_worth.then(|| copies(func, &head, pred)).flatten();
             match copies.filter(|copies| {
                 self.ending(func, pred.block, copies) <= self.ending(func, pred.block, &[])
@@ -212,7 +211,7 @@ impl Filler {
             others.iter().map(|pred| self.frequencies.edge(func, pred.block, pred.edge)).sum();
         let won: f32 = takers.iter().map(|taker| frequency(self, func, taker.0)).sum();
         // The block that keeps the head takes a whole packet.
-        if won * saved <= lost * (1.0 - saved).max(crate::tune("LOST", 0.2)) {
+        if won * saved <= lost * (1.0 - saved).max(LEAST_LOSS) {
             return None;
         }
         if !others.is_empty() {

@@ -31,6 +31,8 @@ const MIN_LENGTH: usize = 4;
 const LONG: usize = 48;
 /// Before spilling: how many of the words that only pass through a path are taken to keep their registers.
 const PASSING: i32 = 6;
+/// What a word too many costs, in packets and cycles together.
+const SPILL_COST: i32 = 3;
 
 /// How many instructions ahead of the first one left the scheduler may look, in each of its tries.
 const REACHES: [usize; 5] = [WINDOW, 48, 32, 20, 12];
@@ -90,8 +92,8 @@ fn schedule(func: &mut Function, env: &Env, round: Round) {
                 loops.depth(first) > 0 || insts.len() >= LONG || round == Round::AfterSpilling;
             let limit = if is_hot { budget::at_once } else { budget::without_saving };
             let mut limits = PerBank::from_fn(|bank| limit(bank) as i32);
-            limits[Bank::General] +=
-                if round == Round::AfterSpilling { crate::tune("AFTER", 1.0) as i32 } else { 0 };
+            // The plan has left room for the reloads.
+            limits[Bank::General] += i32::from(round == Round::AfterSpilling);
             state.path(func, &paths, &blocks, &insts, limits, round);
         }
     }
@@ -164,8 +166,7 @@ impl State {
             let mut packets = 0;
             self.scheduler.run(insts, &mut policy, |_| packets += 1);
             let spare = limits[Bank::General] - policy.peak;
-            let cost = packets + self.scheduler.cycle as i32
-                - crate::tune("SPILLCOST", 3.0) as i32 * (spare - 1).min(0);
+            let cost = packets + self.scheduler.cycle as i32 - SPILL_COST * (spare - 1).min(0);
             if cost < best.0 {
                 best = (cost, in_order(&self.scheduler, insts));
             }
@@ -209,7 +210,7 @@ impl State {
             .iter()
             .filter(|reg| reg.bank() == Bank::General && pressure.pending[reg.unit()] == 0);
         let spilled = if round == Round::BeforeSpilling {
-            (passing.count() as i32 - crate::tune("PASSING", PASSING as f32) as i32).max(0)
+            (passing.count() as i32 - PASSING).max(0)
         } else {
             0
         };

@@ -12,6 +12,16 @@ use smallvec::SmallVec;
 
 /// A use that is no further than this is taken to be in the loop at hand.
 const WITHIN_LOOP: f32 = 1000.0;
+/// One register in so many is left to regalloc2.
+const REGISTERS_PER_SPARE: usize = 14;
+/// Against a reload: the cost of making one word of a constant again, and of a store with its reload.
+const REMAKING: f32 = 0.3;
+const WITH_STORE: f32 = 1.3;
+/// A variable that is needed at once starts a join in a register unless it would have to be loaded
+/// this often.
+const MISSING_AT_JOIN: f32 = 0.6;
+/// Added to each distance, since uses within a packet or so are equally near.
+const LEAST_DISTANCE: f32 = 4.0;
 
 /// A variable in a register.
 #[derive(Clone, Copy)]
@@ -46,7 +56,7 @@ pub(super) fn find(set: &[Held], variable: Variable) -> Option<&Held> {
 /// The words that can be live at once. A few are left to regalloc2, which cannot use them all.
 fn room(func: &Function) -> usize {
     let all = func.frame.allocatable.len();
-    all - all / crate::tune("SLACK", 14.0) as usize
+    all - all / REGISTERS_PER_SPARE
 }
 
 /// The words that can be live across `inst`, if it is a call.
@@ -92,9 +102,8 @@ impl<'a> Plan<'a> {
     pub fn new(func: &'a Function, facts: &'a Facts, next_uses: &'a NextUses) -> Plan<'a> {
         let cost = |variable: Variable| match facts.variables.example(variable).is_some() {
             true => {
-                let remade = facts
-                    .constant(func, variable)
-                    .map(|def| crate::tune("REMAT", 0.3) * def.words() as f32);
+                let remade =
+                    facts.constant(func, variable).map(|def| REMAKING * def.words() as f32);
                 remade.unwrap_or(1.0) / facts.words(variable) as f32
             }
             false => 0.0,
@@ -159,7 +168,7 @@ impl<'a> Plan<'a> {
         let chosen = live.iter().filter_map(|&(variable, next)| {
             let (arrives, is_dirty) = self.arrivals[variable];
             let missing = 1.0 - arrives / total;
-            let mut allowed = (crate::tune("JOIN", 0.6) * nearness(next)).max(1e-4);
+            let mut allowed = (MISSING_AT_JOIN * nearness(next)).max(1e-4);
             if is_header && next < WITHIN_LOOP {
                 allowed = allowed.max((1.1 * entering / total).min(0.5));
             }
@@ -181,9 +190,8 @@ impl<'a> Plan<'a> {
         while count > words {
             let loss = |held: &Held| {
                 let is_stored = held.is_dirty && self.costs[held.variable] >= 0.5;
-                let cost = self.costs[held.variable]
-                    * if is_stored { crate::tune("DIRTY", 1.3) } else { 1.0 };
-                cost / (held.next - position + crate::tune("NEAR", 4.0))
+                let cost = self.costs[held.variable] * if is_stored { WITH_STORE } else { 1.0 };
+                cost / (held.next - position + LEAST_DISTANCE)
             };
             let free = (0..set.len()).filter(|&index| set[index].next > position);
             let Some(cheapest) = free.min_by(|&a, &b| loss(&set[a]).total_cmp(&loss(&set[b])))
