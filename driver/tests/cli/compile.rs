@@ -72,3 +72,26 @@ fn help_lists_every_setting_and_pass() {
     assert_contains(&help, &own.chain(shared).chain(Backend::pass_names()).collect::<Vec<_>>());
     assert_contains(&help, &["opt_level=speed\n"]);
 }
+
+#[test]
+fn a_short_memset_is_expanded_unless_the_input_has_its_own() {
+    let folder = Folder::with(
+        "function %clear(i32) {
+            fn0 = %memset(i32, i32, i32) -> i32
+        block0(v0: i32):
+            v1 = iconst.i32 2
+            v2 = call fn0(v0, v1, v1)
+            return
+        }",
+    );
+    folder.write(
+        "own.clif",
+        "function ; not C's
+        %memset (i32, i32, i32) -> i32 {
+        block0(v0: i32, v1: i32, v2: i32):
+            return v1
+        }",
+    );
+    assert!(!folder.succeed("clif-util compile -D in.clif").contains("memset"));
+    assert_contains(&folder.succeed("clif-util compile -D in.clif own.clif"), &["call memset"]);
+}

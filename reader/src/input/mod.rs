@@ -2,9 +2,9 @@
 //!
 //! `cranelift-reader` parses the functions, but cannot be handed a file as it stands: it refuses
 //! `target hexagon`, byte-order marks and UTF-16, it allocates without bound for a large entity
-//! number, and it holds every function at once. So [`source`] decodes the text, [`header`] reads
-//! the lines above the first function, and [`scan`] checks the rest and cuts it into functions,
-//! which [`function`] parses one at a time, on any thread.
+//! number, and it holds every function at once. So `source` decodes the text, `header` reads
+//! the lines above the first function, and `scan` checks the rest and cuts it into functions,
+//! which `function` parses one at a time, on any thread.
 
 mod function;
 mod header;
