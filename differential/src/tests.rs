@@ -60,7 +60,10 @@ fn a_failure_shrinks_to_a_small_filetest_that_runs() {
     let is_wrong =
         |case: &Case| !case.trials.is_empty() && opcodes(case).any(|o| o == Opcode::Istore8);
     let mut cases = (0..).map(|seed| Case::new(seed, &[], &Omitted::new()));
-    let case = cases.find(|case| is_wrong(case) && opcodes(case).count() > 300).unwrap();
+    // A maze stays or goes as a whole.
+    let is_plain = |case: &Case| opcodes(case).all(|opcode| opcode != Opcode::BrTable);
+    let is_long = |case: &Case| opcodes(case).count() > 300;
+    let case = cases.find(|case| is_wrong(case) && is_plain(case) && is_long(case)).unwrap();
     let judge = |case: &Case, _: &[String]| {
         Ok(if is_wrong(case) { Verdict::Differs("wrong".into()) } else { Verdict::Agrees })
     };

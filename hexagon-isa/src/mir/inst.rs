@@ -346,6 +346,7 @@ impl Inst {
     pub fn is_constant(&self) -> bool {
         self.is_movable()
             && self.kind().is_pure()
+            && self.guard.is_none()
             && !self.uses().iter().any(|reg| reg.is_virtual())
     }
 

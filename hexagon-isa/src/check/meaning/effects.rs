@@ -143,8 +143,13 @@ impl Effects {
     pub fn owe(&mut self, mut effect: Effect, terms: &mut Terms) -> Value {
         if effect.action == Action::Load {
             let changes = |old: &Effect| !old.is_quiet() && old.conflicts(&effect);
+            let is_crowded = self.0.len() > MAX_EFFECTS / 2;
             let mut unchanged = self.0.iter_mut().rev().take_while(|old| !changes(old));
             match unchanged.find(|old| old.has_place_of(&effect)) {
+                // The packets can repeat loads for long without before having to keep up.
+                Some(old) if is_crowded && effect.is_quiet() && old.guard == effect.guard => {
+                    return old.value;
+                }
                 Some(old) => {
                     effect.value = old.value;
                     if old.progress == Progress::Early && effect.is_quiet() {

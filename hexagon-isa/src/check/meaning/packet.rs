@@ -118,7 +118,11 @@ impl Checker<'_> {
     ) -> Result<bool, String> {
         let guard = self.terms.decided(guard);
         let effect = Operation { inst, operands: Values::new(), guard }.effects(&mut self.terms)[0];
-        if guard == Value::NEVER || self.frame.absorbs(&effect, &mut state.stage) {
+        if guard == Value::NEVER {
+            return Ok(true);
+        }
+        if self.frame.absorbs(&effect, &mut state.stage) {
+            state.assume(guard, false, &mut self.terms);
             return Ok(true);
         }
         self.frame.check_effect(&effect, &state.after, state)?;

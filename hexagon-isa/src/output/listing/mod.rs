@@ -7,6 +7,7 @@ mod tests;
 
 use super::program::Symbol;
 use crate::compiled::{CompiledFunction, Handler};
+use crate::error::Error;
 use crate::target::{Packet, Reloc, RelocKind, RelocTarget, Word};
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
@@ -41,8 +42,8 @@ impl CompiledFunction {
     }
 
     /// The table row of each instruction in the code, by its name.
-    pub fn instruction_names(&self) -> Result<Vec<&'static str>, crate::Error> {
-        let packets = Packet::decode_all(&self.code).map_err(crate::Error::Internal)?;
+    pub fn instruction_names(&self) -> Result<Vec<&'static str>, Error> {
+        let packets = Packet::decode_all(&self.code).map_err(Error::Internal)?;
         Ok(packets.iter().flat_map(|packet| &packet.words).map(|word| word.op.row().name).collect())
     }
 }

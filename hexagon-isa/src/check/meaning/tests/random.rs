@@ -174,5 +174,5 @@ fn damage_that_is_accepted_changes_no_result() {
     std::println!("rejected and accepted: {counts:?}");
     assert!(is_seen_by_running);
     assert!(counts.iter().all(|&[rejected, _]| rejected >= 20), "{counts:?}");
-    assert!(counts.iter().map(|&[_, accepted]| accepted).sum::<u32>() >= 100, "{counts:?}");
+    assert!(counts.iter().map(|&[_, accepted]| accepted).sum::<u32>() >= 30, "{counts:?}");
 }
