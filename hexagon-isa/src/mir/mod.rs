@@ -111,6 +111,8 @@ pub(crate) struct BlockData {
     pub likely_edge: Option<u8>,
     /// For a branch, once it is settled: the chance of edge 0.
     pub first_chance: Option<f32>,
+    /// After allocation: the block that it is a copy of. Only a hint, for the meaning checker.
+    pub original: Option<Block>,
 }
 
 impl BlockData {

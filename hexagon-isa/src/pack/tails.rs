@@ -87,6 +87,7 @@ fn duplicate(func: &mut Function, wanted: fn(Exit) -> bool) -> bool {
 fn copy_target(func: &mut Function, block: Block, edge: usize) -> Block {
     let (target, copy) = (func.blocks[block].edges[edge].target, func.new_block(false));
     func.blocks[copy] = func.blocks[target].clone();
+    func.blocks[copy].original.get_or_insert(target);
     // The copy and its original may come to share a trace, as different iterations.
     func.blocks[copy].insts.iter_mut().for_each(|inst| inst.access.group = None);
     func.blocks[block].edges[edge].target = copy;

@@ -33,8 +33,12 @@ pub(crate) fn allocation(before: &Function, after: &Function, inserted: &[Vec<bo
     let mut states: SecondaryMap<Block, Option<State>> = SecondaryMap::new();
     states[before.entry()] = Some(State::at_entry());
     // States only ever lose names, so a read that fails on the way would fail in the end.
-    let mut pending = BTreeSet::from([0]);
-    while let Some(block) = pending.pop_first().map(|n| blocks[n]) {
+    let (mut pending, mut last) = (BTreeSet::from([0]), 0);
+    // In sweeps, or each loop's back edge would send all that follows the loop round again.
+    while let Some(&next) = pending.range(last..).next().or(pending.first()) {
+        pending.remove(&next);
+        last = next;
+        let block = blocks[next];
         let mut state = states[block].clone().expect("a pending block has a state");
         checker.block(block, &mut state)?;
         for (index, edge) in before.blocks[block].edges.iter().enumerate() {

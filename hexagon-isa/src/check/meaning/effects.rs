@@ -292,12 +292,15 @@ impl Effects {
         if self.0.len() <= most {
             return;
         }
-        // One that is ahead or behind is in flight, and goes only if they all are.
-        for done_only in [true, false] {
+        // The latest are still in use, and so is one that is early. An old one that is owed may
+        // never be made.
+        for wanted in [Some(Progress::Done), Some(Progress::Owed), None] {
             let mut excess = self.0.iter().filter(|load| spare(load)).count().saturating_sub(most);
+            let mut later = self.0.len();
             self.0.retain(|load| {
-                let goes =
-                    excess > 0 && spare(load) && (!done_only || load.progress == Progress::Done);
+                later -= 1;
+                let is_wanted = wanted.is_none_or(|it| it == load.progress && later >= most / 2);
+                let goes = excess > 0 && spare(load) && is_wanted;
                 excess -= usize::from(goes);
                 !goes
             });

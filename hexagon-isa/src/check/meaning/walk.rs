@@ -145,7 +145,9 @@ impl Checker<'_> {
             self.paths.push(Path { at, state, facts, decision: None });
             return Ok(());
         }
-        let first = self.code.func.traces[trace].blocks.first().copied();
+        let func = self.code.func;
+        let first = func.traces[trace].blocks.first();
+        let first = first.map(|&block| func.blocks[block].original.unwrap_or(block));
         align(&mut self.before, first, &mut state, &mut self.terms);
         state.idle_joins += 1;
         require!(state.idle_joins <= MAX_IDLE_JOINS, "it loops where it should go on");
