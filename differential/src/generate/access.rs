@@ -61,8 +61,9 @@ impl Generator<'_, '_> {
                 let region = AliasRegionData { user_id, description: "array".into() };
                 flags.set_alias_region(Some(self.b.func.dfg.alias_regions.insert(region)));
             }
-            // A mask that changes nothing lets the compiler see the alignment.
-            let base = match self.c.one_in(8) {
+            // A mask that changes nothing lets the compiler see the alignment. A callee may be given
+            // a stack slot, which the interpreter does not align.
+            let base = match self.c.one_in(8) && !is_small {
                 true => self.with_number(Band, pointer, -i64::from(style.alignment)),
                 false => pointer,
             };
