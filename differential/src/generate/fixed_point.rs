@@ -13,7 +13,7 @@ const EXTREMES: [u32; 7] =
 impl Generator<'_, '_> {
     pub fn fixed_point(&mut self, ty: Type, depth: u32) -> Value {
         let [a, b, c] = [depth, 0, 0].map(|depth| self.extreme_word(depth));
-        let value = match self.c.u8(..12) {
+        let value = match self.c.u8(..16) {
             0 | 1 => self.accumulated_product([a, b, c]),
             2 => self.q15_product(a, b),
             3 | 4 => self.high_product(a, b),
@@ -23,6 +23,7 @@ impl Generator<'_, '_> {
             8 => self.rounded_word(a, b),
             9 => self.widened_and_clamped(a, b),
             10 => self.pair_of_products([a, b, c]),
+            11..15 => self.run_of_products([a, b, c]),
             _ => {
                 let term = if self.c.bool() { self.doubled_product(a, b) } else { a };
                 let opcode = self.c.pick(&[Iadd, Isub]);
@@ -107,6 +108,40 @@ impl Generator<'_, '_> {
         let opcode = self.c.pick(&[Iadd, Isub]);
         let total = if self.c.one_in(4) { term } else { self.binary(opcode, sum, term) };
         if is_wide && !self.c.one_in(4) { self.saturated_word(total) } else { total }
+    }
+
+    /// Products of one kind, by each choice of halves, that are added and taken away in turn.
+    fn run_of_products(&mut self, [a, b, start]: [Value; 3]) -> Value {
+        let (kind, mut sum) = (self.c.u8(..6), start);
+        if kind == 5 {
+            sum = self.unary(Sextend, I64, sum);
+        }
+        for _ in 0..self.c.u8(1..5) {
+            // A product of its own has no other use, and so can join the sum.
+            let a = self.with_number(Bxor, a, self.b.func.dfg.num_values() as i64);
+            let opcode = self.c.pick(&[Iadd, Isub]);
+            let b = self.with_number(Rotl, b, 7);
+            let product = self.product_of_halves(a, b, kind != 0);
+            let term = match kind {
+                1 => self.with_number(Ishl, product, 1),
+                2 if self.c.bool() => self.doubled_product(a, b),
+                5 => self.unary(Sextend, I64, product),
+                _ => product,
+            };
+            sum = match kind {
+                2 | 3 => {
+                    let [sum, mut term] = [sum, term].map(|word| self.unary(Sextend, I64, word));
+                    if kind == 2 && self.c.bool() {
+                        term = self.with_number(Ishl, term, 1);
+                    }
+                    let exact = self.binary(opcode, sum, term);
+                    self.saturated_word(exact)
+                }
+                _ if self.c.one_in(5) => self.binary(Bxor, sum, term),
+                _ => self.binary(opcode, sum, term),
+            };
+        }
+        if kind == 5 { self.fold(start, sum) } else { sum }
     }
 
     /// Twice a product of halves, saturated by a test for the one that overflows.

@@ -25,6 +25,13 @@ impl Generator<'_, '_> {
         let [body, exit] = [(); 2].map(|()| self.b.create_block());
         let (counter, zero) = (self.b.declare_var(I32), self.constant_of(I32, 0));
         self.b.def_var(counter, zero);
+        let slides = self.c.one_in(5);
+        let window = [1, 2].map(|input| {
+            let variable = slides.then(|| self.b.declare_var(I32))?;
+            let first = self.resize(I32, self.inputs[input]);
+            self.b.def_var(variable, first);
+            Some(variable)
+        });
         self.b.ins().brif(trips, body, &[], exit, &[]);
         self.b.switch_to_block(body);
         let index = self.b.use_var(counter);
@@ -37,6 +44,14 @@ impl Generator<'_, '_> {
                 true => self.b.ins().uextend(I32, loaded),
                 false => self.resize(I32, loaded),
             });
+        }
+        if let ([x, y, ..], [Some(old_x), Some(old_y)]) = (&leaves[..], window) {
+            // As in a stencil, the same is computed of the last iteration's elements and of this one's.
+            let ((x, y), opcode) = ((*x, *y), self.c.pick(&[Iadd, Isub, Umin, Smax, Bxor]));
+            let before = [old_x, old_y].map(|variable| self.b.use_var(variable));
+            leaves = vec![self.binary(opcode, before[0], before[1]), self.binary(opcode, x, y), x];
+            self.b.def_var(old_x, x);
+            self.b.def_var(old_y, y);
         }
         let mut variables = self.variables.clone();
         variables.retain(|&(_, ty)| ty == I32 || ty == I64);

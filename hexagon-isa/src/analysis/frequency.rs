@@ -1,6 +1,6 @@
 //! A guess at how often each block runs and each edge is taken.
 
-use super::{Cfg, Loops};
+use super::{Cfg, Loop, Loops};
 use crate::mir::{Block, Exit, Function};
 use crate::target::{Kind, Op};
 use alloc::vec;
@@ -27,11 +27,13 @@ impl Frequencies {
             let forward =
                 cfg.preds(block).iter().filter(|p| cfg.position(p.block) < cfg.position(block));
             let arriving: f32 = forward.map(|pred| this.edge(func, pred.block, pred.edge)).sum();
-            let is_header =
-                loops.innermost(block).is_some_and(|index| loops.all[index].header == block);
+            let headed = loops
+                .innermost(block)
+                .map(|index| &loops.all[index])
+                .filter(|this| this.header == block);
             let frequency = if block == func.entry() { 1.0 } else { arriving };
             this.blocks[block.index()] =
-                (frequency * if is_header { TRIPS } else { 1.0 }).min(MAX_FREQUENCY);
+                (frequency * headed.map_or(1.0, |this| trips(func, this))).min(MAX_FREQUENCY);
             if let Some(chance) = func.blocks[block].first_chance {
                 this.first_edge[block.index()] = chance;
             } else if func.blocks[block].edges.len() == 2 {
@@ -81,6 +83,12 @@ impl Frequencies {
             (count, _) => 1.0 / count as f32,
         }
     }
+}
+
+/// An interpreter's loop runs long enough to reach most of its cases.
+fn trips(func: &Function, this: &Loop) -> f32 {
+    let cases = this.blocks.iter().map(|&block| func.blocks[block].edges.len()).max();
+    TRIPS.max(cases.unwrap_or(0) as f32)
 }
 
 /// How likely an edge is beside its sibling, by the usual rules of thumb.

@@ -93,7 +93,7 @@ impl Liveness {
 
 /// A counting sort of `items`, which `split` makes a key below `keys` and a value of. Returns where
 /// each key starts, and the values.
-fn grouped<T, V: Copy>(
+pub(crate) fn grouped<T, V: Copy>(
     keys: usize,
     items: &[T],
     split: impl Fn(&T) -> (usize, V),

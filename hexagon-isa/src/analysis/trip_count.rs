@@ -139,18 +139,6 @@ impl Counter {
         }
     }
 
-    /// Whether it takes strides to a constant from a start that `is_left_over` from an outer loop's
-    /// last iteration. That is how a bit buffer is filled and drained, in a step or two.
-    pub fn tops_up(
-        &self,
-        func: &Function,
-        defs: &Defs,
-        is_left_over: impl Fn(Reg) -> bool,
-    ) -> bool {
-        let first = Facts { defs, all: Vec::new() }.expand(func, &self.first);
-        self.step.abs() > 1 && self.bound.as_number().is_some() && first.regs().any(is_left_over)
-    }
-
     /// How far the counter is from its bound, in the direction that it moves.
     pub fn distance(&self) -> Linear {
         self.bound.clone().plus(&self.first, -1).times(self.step.signum())

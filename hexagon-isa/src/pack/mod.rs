@@ -2,7 +2,7 @@
 
 pub(crate) mod atomics;
 pub(crate) mod combine;
-pub(crate) mod compact;
+
 pub(crate) mod copies;
 pub(crate) mod edge_moves;
 pub(crate) mod emit;

@@ -26,6 +26,11 @@ const THREAD_JUMPS: Pass =
 const PEEPHOLE: Pass = Pass::switched("peephole", Peephole, SSA, Plain(scalar::peephole::run));
 const CSE: Pass = Pass::optimizing("cse", SSA, Plain(scalar::cse::run));
 
+const FLATTEN: Pass =
+    Pass::switched("flatten", Unrolling, SSA, UntidyWithEnv(loops::unroll::flatten))
+        .grows()
+        .only_if(LOOPS)
+        .tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE]);
 const RESCHEDULE: Pass =
     Pass::switched("schedule", Scheduler, HARDWARE, WithEnv(schedule::run_after_spilling));
 
@@ -37,8 +42,8 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::always("dead-code", SSA, Plain(scalar::dead_code::run)),
     SIMPLIFY,
     PEEPHOLE,
-    Pass::switched("remove-extends", RemoveExtends, SSA, Plain(scalar::remove_extends::run)),
     CSE,
+    Pass::switched("remove-extends", RemoveExtends, SSA, Plain(scalar::remove_extends::run)),
     Pass::switched("short-copies", MemoryOpt, SSA, Untidy(scalar::short_copies::run))
         .grows().only_if(scalar::short_copies::applies).tidied_by(&[PEEPHOLE]),
     Pass::switched("gen-predicate", GenPredicate, SSA, Plain(scalar::gen_predicate::run)),
@@ -64,13 +69,16 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("hoist-masks", Hoisting, SSA, Plain(loops::masks::run)).only_if(LOOPS),
     Pass::switched("reciprocal", StrengthReduction, SSA, WithEnv(loops::reciprocal::run))
         .grows().only_if(LOOPS),
+    Pass::switched("no-wrap", Versioning, SSA, Plain(loops::no_wrap::run)).grows().only_if(LOOPS),
     Pass::always("park", SSA, Fallible(|func, _| regalloc::park::run(func))),
+    FLATTEN.tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE, FLATTEN, CSE]),
     Pass::switched("count-loops", HardwareLoops, SSA, UntidyWithEnv(loops::count::run))
         .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
     Pass::switched("vectorize", Vectorizer, SSA, UntidyWithEnv(vectorize::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, DEAD_CODE]),
     Pass::switched("unroll", Unrolling, SSA, UntidyWithEnv(loops::unroll::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE]),
+    Pass::switched("carry", Pipelining, SSA, Untidy(loops::carry::run)).only_if(LOOPS),
     Pass::switched("common-gep", CommonGep, SSA, Plain(scalar::common_gep::run)),
     CSE,
     DEAD_CODE,
@@ -89,6 +97,7 @@ pub(super) const PASSES: &[Pass] = &[
         .only_if(scalar::align::applies).tidied_by(&[PEEPHOLE, CSE]),
     Pass::switched("memops", MemoryOpt, SSA, Plain(scalar::memops::run)),
     PEEPHOLE,
+    Pass::switched("known-arguments", Peephole, SSA, Plain(scalar::known_arguments::run)),
     DEAD_CODE,
     Pass::switched("bit-tests", Peephole, SSA, Plain(scalar::bit_tests::run)),
     Pass::switched("index", CommonGep, SSA, Plain(scalar::index::run)),
@@ -121,7 +130,6 @@ pub(super) const PASSES: &[Pass] = &[
         .grows().tidied_by(&[THREAD_JUMPS]),
     Pass::switched("tails", CfgOptimizer, ALLOCATED, Untidy(pack::tails::run_on_switches))
         .grows().tidied_by(&[THREAD_JUMPS]),
-    Pass::switched("compact", Peephole, ALLOCATED, Plain(pack::compact::run)),
 
     Pass::always("frame", ALLOCATED, WithEnv(regalloc::frame::run)).leaves(Phase::Framed),
     Pass::switched("copy-to-combine", CopyToCombine, FRAMED, Plain(pack::combine::run)),
@@ -137,7 +145,6 @@ const ORDER: &[(&str, &str, &str)] = &[
     ("remove-extends", "prove-alignment", "it needs the assumptions that the second drops"),
     ("wide-products", "gen-extract", "it looks for shifts and masks, not for fields"),
     ("short-copies", "count-loops", "a loop that makes a call cannot be counted"),
-    ("remove-extends", "tables", "it should see the index before any extension"),
     ("saturate", "if-convert", "it leaves arms empty"),
     ("vectorize", "halves", "the vectoriser has its own forms of what the second selects"),
     ("halves", "prove-alignment", "it needs the assumptions that the second drops"),
@@ -162,11 +169,13 @@ const ORDER: &[(&str, &str, &str)] = &[
     ("align", "memops", "a memop must be aligned"),
     ("strength-reduction", "exit-values", "the counters that it leaves unused can then go"),
     ("bit-tests", "hoist", "it changes which constants need an extender"),
+    ("flatten", "count-loops", "what it unrolls leaves a level of hardware loop free"),
+    ("no-wrap", "count-loops", "its test makes the count exact"),
+    ("vectorize", "carry", "the vectoriser has its own way with values from earlier iterations"),
     ("hoist", "fuse", "an invariant product should leave its loop, not join a sum"),
     ("fuse", "pipeline", "a modulo schedule needs the final instructions"),
     ("expand-condsets", "pipeline", "a modulo schedule needs the final instructions"),
     ("expand-atomics", "propagate", "the second must see the registers that the locked loops use"),
-    ("idle-copies", "compact", "the pinned register must have its name back"),
 ];
 
 /// Checks the list against its phases and against [`ORDER`], while this crate is compiled.

@@ -1,19 +1,19 @@
 //! Register allocation, by one run of regalloc2.
 //!
-//! regalloc2 knows nothing of pairs. So `pairs` first picks a physical pair for each virtual one,
-//! and regalloc2 sees two words with fixed places wherever an instruction names the pair. A poor
-//! pick costs moves and never correctness, and each half is free to move or spill on its own.
+//! `place` first picks a register for each value, and regalloc2 sees that as a constraint wherever
+//! the value is named; a pair is two words to it. It assigns what is left, and makes the moves on the
+//! edges. A poor pick costs moves and never correctness.
 //! Predicates are a class of their own, and reach their spill slots through r28.
 
+mod constants;
 pub(crate) mod frame;
-mod isolate;
-mod pairs;
 pub(crate) mod park;
+mod place;
 pub(crate) mod spill;
+mod transfers;
 mod view;
-mod webs;
 
-use crate::analysis::{Cfg, Liveness, Loops};
+use crate::analysis::{Cfg, Frequencies, Liveness, Loops};
 use crate::check;
 use crate::error::Error;
 use crate::mir::{Access, Area, Env, Exit, Function, Inst, Link};
@@ -23,32 +23,22 @@ use alloc::string::ToString;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use cranelift_codegen::entity::EntityRef;
+use place::Places;
 use regalloc2::{Algorithm, Allocation, Edit, InstOrEdit, Output, RegallocOptions};
 use view::{SLOT_BYTES, View};
-use webs::Webs;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     split_critical_edges(func);
     if env.target.optimizing() {
-        isolate::unshare_constants(func);
+        constants::unshare(func);
     }
     func.sort_blocks();
     let (_, loops) = Loops::find(func);
     // regalloc2 reads loop depth from the order of the blocks.
     func.order = loops.nested_order(func);
     let cfg = Cfg::new(func);
-    let has_pairs = func.insts().any(|inst| inst.regs.iter().any(|reg| reg.is_pair()));
-    let mut places = pairs::Places::default();
-    if has_pairs || env.target.optimizing() {
-        let liveness = Liveness::new(func, &cfg);
-        let mut webs = Webs::new(func, &liveness);
-        if env.target.optimizing() {
-            isolate::run(func, &mut webs);
-        }
-        if has_pairs {
-            places = pairs::place(func, &loops, &liveness, &mut webs, func.frame.allocatable);
-        }
-    }
+    let mut places = find_places(func, &cfg, &loops, env.target.optimizing())?;
+    transfers::run(func, &mut places, env.target.optimizing());
 
     let checking = env.target.is_on(Switch::Checkers) || env.target.flags().regalloc_checker();
     let before = checking.then(|| func.clone());
@@ -64,6 +54,29 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
         check::allocation(&before, func, &inserted)
             .map_err(|why| Error::Internal(format!("allocation: {why}")))
     })
+}
+
+/// Only pairs need places, so only they get one unless `optimizing`.
+fn find_places(
+    func: &mut Function,
+    cfg: &Cfg,
+    loops: &Loops,
+    optimizing: bool,
+) -> Result<Places, Error> {
+    if !optimizing && !func.insts().any(|inst| inst.regs.iter().any(|reg| reg.is_pair())) {
+        return Ok(Places::default());
+    }
+    let frequencies = Frequencies::new(func, cfg, loops);
+    let place = |func: &Function| {
+        place::run(func, &Liveness::new(func, cfg), &frequencies, |reg| optimizing || reg.is_pair())
+    };
+    let (places, homeless) = place(func);
+    if homeless.is_empty() || !optimizing {
+        return Ok(places);
+    }
+    // To make room for these, regalloc2 would evict values that matter more.
+    park::keep_in_frame(func, &homeless)?;
+    Ok(place(func).0)
 }
 
 fn split_critical_edges(func: &mut Function) {
@@ -98,6 +111,7 @@ fn apply(func: &mut Function, view: &View, output: &Output) -> Result<Vec<Vec<bo
                 InstOrEdit::Edit(&Edit::Move { from, to }) => {
                     push_move(&mut insts, from, to, spills)
                 }
+                InstOrEdit::Inst(index) if view.is_marker(index) => {}
                 InstOrEdit::Inst(index) => {
                     let mut places = output
                         .inst_allocs(index)

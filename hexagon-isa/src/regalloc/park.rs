@@ -7,8 +7,8 @@
 use crate::analysis::{Cfg, Defs, Uses};
 use crate::edit::Renaming;
 use crate::error::Error;
-use crate::mir::{Access, Area, Block, BlockData, Exit, Function, Inst};
-use crate::target::{Bank, Op, Reg};
+use crate::mir::{Access, Area, Block, BlockData, Exit, Fixed, Function, Inst};
+use crate::target::{Bank, Op, Reg, abi};
 use alloc::vec;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -35,8 +35,14 @@ pub(crate) fn run(func: &mut Function) -> Result<(), Error> {
     let mut long: Vec<Reg> = long.map(|unit| func.owner(unit)).collect();
     long.sort_by_key(|&reg| Reverse(uses.count(reg)));
     let spared = long.iter().take(SPARED).take_while(|&&reg| uses.count(reg) > FEW_USES).count();
+    keep_in_frame(func, &long[spared..])
+}
+
+/// Stores each of `regs` where it is made, and loads it wherever another block reads it.
+pub(super) fn keep_in_frame(func: &mut Function, regs: &[Reg]) -> Result<(), Error> {
+    let defs = Defs::new(func);
     let mut offsets: Vec<Option<i32>> = vec![None; func.units()];
-    for &reg in &long[spared..] {
+    for &reg in regs {
         if reg.bank() == Bank::General {
             let bytes = u64::from(reg.spill_bytes());
             let start = func.frame.reserve(bytes, bytes)? as i32;
@@ -51,7 +57,10 @@ pub(crate) fn run(func: &mut Function) -> Result<(), Error> {
         if let [pred] = cfg.preds(block)
             && let BlockData { exit: Exit::Invoke, insts, .. } = &func.blocks[pred.block]
         {
-            func.each_def(&insts[insts.len() - 1], |reg| arriving.push(reg));
+            let results =
+                func.call_of(&insts[insts.len() - 1]).into_iter().flat_map(|call| &call.results);
+            let is_there = |result: &&Fixed| pred.edge == 0 || abi::PAYLOADS.touches(result.place);
+            arriving.extend(results.filter(is_there).map(|result| result.value));
         }
         park_in(func, &defs, &offsets, block, &arriving);
     }

@@ -1,11 +1,10 @@
 //! The machine IR as regalloc2 wants to see it: flat arrays of words and predicates.
 
-use super::pairs::{self, Places};
-use crate::analysis::{Cfg, Uses};
+use super::place::Places;
+use crate::analysis::Cfg;
 use crate::mir::{Exit, Function, Inst};
 use crate::target::abi::CALLEE_SAVED;
-use crate::target::{Bank, Class, Op, Reg, RegSet};
-use alloc::vec;
+use crate::target::{Bank, Class, Reg, RegSet};
 use alloc::vec::Vec;
 use core::ops::Range;
 use regalloc2::{
@@ -88,6 +87,8 @@ struct BlockView {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
+    /// It stands for no instruction, and gives the parameters of its block their places.
+    Marker,
     Plain,
     Branch,
     Return,
@@ -113,30 +114,27 @@ fn extended<T>(list: &mut Vec<T>, more: impl Iterator<Item = T>) -> Range<usize>
 impl View {
     pub fn new(func: &Function, cfg: &Cfg, places: &Places, allocatable: RegSet) -> View {
         let mut view = View { registers: func.units() - Reg::FIRST_VIRTUAL, ..View::default() };
-        let uses = Uses::new(func);
-        let mut home = vec![u32::MAX; func.units()];
         let index_of = |block| Block::new(cfg.position(block));
-        for (position, &block) in (0..).zip(&func.order) {
+        let read = |reg: Reg| operand(reg, places.of(reg), OperandKind::Use, OperandPos::Early);
+        for &block in &func.order {
             let data = &func.blocks[block];
             let first = view.insts.len();
+            let params = data.params.iter().flat_map(|param| param.parts());
+            let placed = params.filter(|&part| places.of(part).is_some());
+            if !extended(&mut view.operands, placed.map(read)).is_empty() {
+                view.insts.push((view.operands.len() as u32, Role::Marker, RegSet::EMPTY));
+            }
             for inst in &data.insts {
-                let is_temporary = |word: Reg| {
-                    home[word.unit()] == position
-                        && uses.count(word) == 1
-                        && !func.owner(word.unit()).is_pair()
-                };
-                view.push_operands(inst, places, allocatable, is_temporary);
+                view.push_operands(inst, places, allocatable);
                 let clobbers =
                     view.push_convention(func, inst) & (allocatable | RegSet::PREDICATES);
                 view.insts.push((view.operands.len() as u32, Role::Plain, clobbers));
-                inst.defs().iter().for_each(|def| home[def.unit()] = position);
             }
             let role = if data.exit == Exit::None { Role::Return } else { Role::Branch };
             match view.insts[first..].last_mut() {
                 Some(last) if matches!(data.exit, Exit::None | Exit::Invoke) => last.1 = role,
                 _ => {
-                    view.operands
-                        .extend(data.exit_operand().map(|reg| Operand::reg_use(virtual_reg(reg))));
+                    view.operands.extend(data.exit_operand().map(read));
                     view.insts.push((view.operands.len() as u32, role, RegSet::EMPTY));
                 }
             }
@@ -159,20 +157,18 @@ impl View {
         view
     }
 
+    pub fn is_marker(&self, inst: regalloc2::Inst) -> bool {
+        self.insts[inst.index()].1 == Role::Marker
+    }
+
     /// Lists the inputs in the order of `Inst::map_uses`, then the results.
-    fn push_operands(
-        &mut self,
-        inst: &Inst,
-        places: &Places,
-        allocatable: RegSet,
-        is_temporary: impl Fn(Reg) -> bool,
-    ) {
-        let fixed = fixed_places(inst, places, allocatable, is_temporary);
+    fn push_operands(&mut self, inst: &Inst, places: &Places, allocatable: RegSet) {
+        let fixed = pairs_without_places(inst, places, allocatable);
         let place_of = |list: &[(Reg, Reg)], reg| {
             list.iter().find(|entry| entry.0 == reg).map(|entry| entry.1)
         };
         let parts = |reg: Reg| {
-            let whole = place_of(&fixed, reg);
+            let whole = places.of(reg).or_else(|| place_of(&fixed, reg));
             reg.parts()
                 .enumerate()
                 .map(move |(half, part)| (part, whole.and_then(|at| at.parts().nth(half))))
@@ -193,7 +189,8 @@ impl View {
         }
         let position = if inst.row().early_defs { OperandPos::Early } else { OperandPos::Late };
         for &def in inst.defs().iter().filter(|def| def.is_virtual()) {
-            if let Some((_, input)) = inst.ties().find(|tie| tie.0 == def && !def.is_pair()) {
+            let is_free = !def.is_pair() && places.of(def).is_none();
+            if let Some((_, input)) = inst.ties().find(|tie| tie.0 == def && is_free) {
                 let index = self.tied_index(start, inst, input);
                 self.operands.push(Operand::reg_reuse_def(virtual_reg(def), index));
             } else {
@@ -228,49 +225,27 @@ impl View {
     }
 }
 
-/// The place of each pair that `inst` names, all different where they must be. Also steers the
-/// temporaries that a combine gathers into the halves that they are bound for.
-fn fixed_places(
+/// Somewhere for each pair of `inst` that has no place, all different where they must be.
+fn pairs_without_places(
     inst: &Inst,
     places: &Places,
     allocatable: RegSet,
-    is_temporary: impl Fn(Reg) -> bool,
 ) -> SmallVec<[(Reg, Reg); 4]> {
     let mut fixed: SmallVec<[(Reg, Reg); 4]> = SmallVec::new();
-    if !inst.regs.iter().any(|reg| reg.is_pair()) {
+    let lacks_place = |reg: &Reg| reg.is_pair() && places.of(*reg).is_none();
+    if !inst.regs.iter().any(lacks_place) {
         return fixed;
     }
-    let choose = |pair: Reg, taken: RegSet| {
-        let free = allocatable - taken;
-        let place = places.of(pair).filter(|&place| free.holds(place));
-        place.or_else(|| pairs::first_free(free)).expect("no instruction names that many pairs")
-    };
-    let mut taken = RegSet::EMPTY;
-    for &pair in inst.uses().iter().chain([&inst.otherwise]).filter(|reg| reg.is_pair()) {
-        if fixed.iter().all(|entry| entry.0 != pair) {
-            fixed.push((pair, choose(pair, taken)));
-            taken.insert(fixed[fixed.len() - 1].1);
-        }
-    }
-    if !inst.row().early_defs {
-        taken = RegSet::EMPTY;
-    }
-    for &def in inst.defs().iter().filter(|reg| reg.is_pair()) {
-        let tied = inst
-            .ties()
-            .find(|tie| tie.0 == def)
-            .and_then(|tie| fixed.iter().find(|e| e.0 == tie.1));
-        let place = tied.map_or_else(|| choose(def, taken), |entry| entry.1);
-        fixed.push((def, place));
-        taken.insert(place);
-        let halves: &[Reg] = match inst.op {
-            Op::Combine if inst.guard.is_none() => &[place.high(), place.low()],
-            Op::CombineImmReg => &[place.low()],
-            Op::CombineRegImm => &[place.high()],
-            _ => &[],
-        };
-        let words = inst.uses().iter().copied().zip(halves.iter().copied());
-        fixed.extend(words.filter(|&(word, _)| word.is_virtual() && is_temporary(word)));
+    let operands = || inst.uses().iter().chain([&inst.otherwise]).chain(inst.defs()).copied();
+    let mut free = allocatable - operands().filter_map(|reg| places.of(reg)).collect();
+    for pair in operands().filter(lacks_place) {
+        let same = inst.ties().find(|tie| tie.0 == pair).map_or(pair, |tie| tie.1);
+        let place = fixed.iter().find(|entry| entry.0 == same).map(|entry| entry.1).or_else(|| {
+            let mut pairs = (0..16).map(|number| Reg::physical(pair.class(), 2 * number));
+            pairs.find(|&place| free.holds(place))
+        });
+        fixed.push((pair, place.expect("no instruction names that many pairs")));
+        free = free - RegSet::single(fixed[fixed.len() - 1].1);
     }
     fixed
 }

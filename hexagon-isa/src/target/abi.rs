@@ -24,6 +24,8 @@ const NEVER_KEPT: RegSet =
 pub(crate) const PLT_CLOBBERS: RegSet = RegSet::words(14, 16);
 /// What the thunk changes that `ld.lld` gives a call that is out of range in a shared library.
 pub(crate) const THUNK_CLOBBERS: RegSet = RegSet::words(14, 15);
+/// What an exception brings to its handler.
+pub(crate) const PAYLOADS: RegSet = RegSet::words(0, 2);
 /// Holds the target of an indirect tail call: neither an argument nor restored by the epilogue.
 pub(crate) const TAIL_CALL_TARGET: Reg = Reg::word(6);
 

@@ -14,7 +14,7 @@ use super::trips::Count;
 use crate::analysis::trip_count::{Context, Counter};
 use crate::analysis::{Defs, Dominators, Induction, Linear, Loop, Loops};
 use crate::edit::{block_before, canonical_loops};
-use crate::mir::{Block, Edge, Env, Exit, Function, Inst, Regs};
+use crate::mir::{Block, BlockData, Edge, Env, Exit, Function, Inst, Regs};
 use crate::target::{Op, Reg};
 use alloc::vec;
 use alloc::vec::Vec;
@@ -29,8 +29,9 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
     for (index, this) in loops.all.iter().enumerate() {
         let outcome = match inside[index] {
             _ if calls[index] => Err("it makes a call"),
+            _ if func.blocks[this.header].cold => Err("it is cold"),
             2.. => Err("the loops inside it take both levels"),
-            _ => convert(func, &context, &loops, index),
+            _ => convert(func, &context, &loops, index, |_, _| true),
         };
         match outcome {
             Ok(()) => env.remark(this.header, format_args!("became loop{}", inside[index])),
@@ -44,11 +45,34 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
     func.has_counted_loops()
 }
 
+/// Counts only the loops of one block that lie in another, if their count is known and they are `wanted`.
+pub(super) fn run_on_constant(func: &mut Function, wanted: fn(u32, &BlockData) -> bool) -> bool {
+    let (cfg, loops) = canonical_loops(func);
+    let is_inner =
+        |this: &Loop| this.parent.is_some() && this.height == 0 && this.blocks.len() == 1;
+    if !loops.all.iter().any(is_inner) {
+        return false;
+    }
+    let (dominators, defs) = (Dominators::new(func, &cfg), Defs::new(func));
+    let context = Context { cfg: &cfg, dominators: &dominators, defs: &defs };
+    let (calls, mut changed) = (loops.with_calls(func), false);
+    for index in (0..loops.all.len()).filter(|&index| is_inner(&loops.all[index]) && !calls[index])
+    {
+        let is_wanted = |count: &Count, body: &BlockData| {
+            count.trips.as_number().is_some_and(|trips| trips > 0 && wanted(trips as u32, body))
+        };
+        changed |= convert(func, &context, &loops, index, is_wanted).is_ok();
+    }
+    func.sort_blocks();
+    changed
+}
+
 fn convert(
     func: &mut Function,
     context: &Context,
     loops: &Loops,
     index: usize,
+    is_wanted: impl Fn(&Count, &BlockData) -> bool,
 ) -> Result<(), &'static str> {
     let this = &loops.all[index];
     let (preheader, latch) = this.simple().ok_or("it has several entries")?;
@@ -71,23 +95,35 @@ fn convert(
         }
     }
     let (block, stays_if, counter) = found?;
-    if this.parent.is_some_and(|parent| {
-        counter.tops_up(func, context.defs, |reg| {
-            is_left_over(func, context.defs, &loops.all[parent], reg)
-        })
-    }) {
-        return Err("it seems to run only once or twice");
-    }
-
     if follows_side_exit(func, context, loops, index, block) {
         return Err("its test can share a packet with the exit before it");
     }
 
+    let formula = counter.formula(func, context, preheader);
     let mut insts = Vec::new();
-    let (home, count) = match counter.formula(func, context, preheader) {
-        Some(formula) => (preheader, counter.exact(func, &mut insts, formula)),
-        None if block != latch.block => return Err("its counter may wrap, and is not tested last"),
-        None => {
+    let count = match formula {
+        Some(formula) => counter.exact(func, &mut insts, formula),
+        None => counter.tested(func, &mut insts),
+    };
+    if !is_wanted(&count, &func.blocks[this.header]) {
+        return Err("it is left for later");
+    }
+    // A loop whose count changes with the loop round it is often short, so that count must cost little.
+    let body: usize = this.blocks.iter().map(|&block| func.blocks[block].insts.len()).sum();
+    let changes = |reg: Reg| {
+        let home = context.defs.block(reg).zip(this.parent);
+        home.is_some_and(|(home, parent)| loops.contains(parent, home))
+    };
+    if this.height == 0 && 3 * insts.len() > 2 * body && counter.distance().regs().any(changes) {
+        return Err("its count would cost as much as an iteration");
+    }
+    let (home, count) = match count.unfinished {
+        None => (preheader, count),
+        Some(_) if block != latch.block => {
+            return Err("its counter may wrap, and is not tested last");
+        }
+        Some(_) => {
+            insts.clear();
             let restart = block_before(func, this.header);
             func.blocks[preheader].edges[0].target = restart;
             induction.restart(&func.blocks[this.header].params, &func.blocks[restart].params);
@@ -131,15 +167,6 @@ fn follows_side_exit(
         |pred: Block| func.blocks[pred].successors().any(|next| !loops.contains(index, next));
     matches!(context.cfg.preds(block), [pred] if leaves(pred.block))
         && func.blocks[block].insts.iter().all(only_counts)
-}
-
-/// Whether `reg` is carried round `outer`, and is not simply one of its counters.
-fn is_left_over(func: &Function, defs: &Defs, outer: &Loop, reg: Reg) -> bool {
-    let index = func.blocks[outer.header].params.iter().position(|&param| param == reg);
-    let next = index
-        .zip(outer.simple())
-        .map(|(index, (_, latch))| func.blocks[latch.block].edges[latch.edge].args[index]);
-    next.is_some_and(|next| defs.inst(func, next).is_none_or(|step| !step.uses().contains(&reg)))
 }
 
 /// The header's arguments after exactly one iteration. Induction variables are worked out afresh in

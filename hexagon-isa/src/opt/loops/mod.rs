@@ -1,12 +1,15 @@
 //! Passes on loops, in SSA form.
 
+pub(crate) mod carry;
 pub(crate) mod copies;
 pub(crate) mod count;
 pub(crate) mod exit_values;
+pub(crate) mod extend_once;
 pub(crate) mod guards;
 pub(crate) mod hardware;
 pub(crate) mod hoist;
 pub(crate) mod masks;
+pub(crate) mod no_wrap;
 pub(crate) mod reassociate;
 pub(crate) mod reciprocal;
 pub(crate) mod rotate;

@@ -17,6 +17,8 @@ use cranelift_codegen::{FxHashMap, FxHashSet};
 /// When a value from the last iteration is taken to arrive.
 const CARRIED: u32 = 16;
 const MAX_OPERANDS: usize = 32;
+/// How far up a link may move.
+const REACH: usize = 256;
 
 pub(crate) fn run(func: &mut Function) {
     let mut uses = None;
@@ -64,9 +66,11 @@ fn reorder(func: &mut Function, uses: &Uses, block: Block, back_edge: usize) {
         times.extend(param.units().map(|unit| (unit, if waits { CARRIED } else { 0 })));
     }
 
-    let mut out = Vec::with_capacity(insts.len());
+    let results = insts.iter().flat_map(Inst::defs).flat_map(|def| def.units());
+    let positions: FxHashMap<usize, usize> = results.zip(0..).collect();
+    let mut out: Vec<Inst> = Vec::with_capacity(insts.len());
     for inst in &insts {
-        let start = out.len();
+        let mut made = Vec::new();
         let time = |reg: &Reg| times.get(&reg.unit()).copied().unwrap_or(0);
         match chain_op(inst).filter(|_| !absorbed.contains(&inst.def())) {
             Some(op) => {
@@ -84,12 +88,13 @@ fn reorder(func: &mut Function, uses: &Uses, block: Block, back_edge: usize) {
                         None => operands.push((reg, minus)),
                     }
                 }
-                operands.sort_by_key(|(reg, _)| time(reg));
-                chain(func, &mut out, inst, op, &operands);
+                operands.sort_by_key(|(reg, _)| (time(reg), positions.get(&reg.unit())));
+                chain(func, &mut made, inst, op, &operands);
             }
-            None => out.push(*inst),
+            None => made.push(*inst),
         }
-        for inst in &out[start..] {
+        let is_chain = made.len() > 1;
+        for inst in made {
             let ready = inst
                 .uses()
                 .iter()
@@ -98,6 +103,16 @@ fn reorder(func: &mut Function, uses: &Uses, block: Block, back_edge: usize) {
                 .unwrap_or(0)
                 + 1;
             times.extend(inst.defs().iter().flat_map(|def| def.units()).map(|unit| (unit, ready)));
+            // A link follows its operands at once, or they would all be live together.
+            let feeds = |other: &Inst| {
+                let mut feeds = false;
+                func.each_def(other, |def| {
+                    feeds |= inst.uses().iter().any(|reg| reg.overlaps(def))
+                });
+                feeds
+            };
+            let later = out.iter().rev().take(if is_chain { REACH } else { 0 });
+            out.insert(out.len() - later.take_while(|other| !feeds(other)).count(), inst);
         }
     }
     func.blocks[block].insts = out;

@@ -90,7 +90,12 @@ fn reduce(
     });
     groups.sort_by_key(|group| (!group.is_costly, usize::MAX - group.members.len()));
     if groups.len() > MIN_POINTERS {
-        groups.truncate(room(func).clamp(MIN_POINTERS, MAX_POINTERS));
+        // A pointer frees whatever its costly addresses were made from.
+        let costly =
+            groups.iter().filter(|group| group.is_costly && this.blocks.len() == 1).count();
+        let replacing = costly
+            .min(budget::BETWEEN_BLOCKS.saturating_sub(func.blocks[this.header].params.len()));
+        groups.truncate(room(func).clamp(MIN_POINTERS, MAX_POINTERS).max(replacing));
     }
 
     for Group { address, members, .. } in groups {

@@ -1,11 +1,12 @@
 //! Instructions that read a bit field of a word, as the passes on extensions and fields see them.
 
+use crate::analysis::Bits;
 use crate::mir::Inst;
 use crate::target::{Expr, Op, Operator, Reg};
 
 /// `width` bits of `source` from bit `offset`, extended to a word.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Field {
+pub(crate) struct Field {
     pub source: Reg,
     pub offset: i32,
     pub width: i32,
@@ -13,11 +14,17 @@ pub(super) struct Field {
 }
 
 /// The length of `mask`, if it is a run of ones from bit 0.
-pub(super) fn low_run(mask: i32) -> Option<i32> {
+pub(crate) fn low_run(mask: i32) -> Option<i32> {
     (mask != 0 && mask & mask.wrapping_add(1) == 0).then(|| mask.count_ones() as i32)
 }
 
 impl Field {
+    /// For a field at offset 0: whether a source with these `bits` is its own extension.
+    pub fn is_idle(&self, bits: Bits) -> bool {
+        let unused = 32 - self.width as u32;
+        if self.signed { bits.signs > unused } else { bits.leading_zeros() >= unused }
+    }
+
     pub fn read_by(inst: &Inst) -> Option<Field> {
         let [source] = *inst.uses() else { return None };
         Field::of(

@@ -9,10 +9,15 @@ use super::field::Field;
 use crate::analysis::{Cfg, KnownBits};
 use crate::edit::{Rewriter, rewrite};
 use crate::mir::{Function, Inst};
+use crate::opt::loops::extend_once;
 use crate::target::{AddressMode, Class, Kind, Op, Reg};
 
 pub(crate) fn run(func: &mut Function) {
-    let mut known = KnownBits::new(func, &Cfg::new(func));
+    let cfg = Cfg::new(func);
+    let mut known = KnownBits::new(func, &cfg);
+    if extend_once::run(func, &cfg, &known) {
+        known = KnownBits::new(func, &cfg);
+    }
     rewrite(func, |rewriter, mut inst| {
         if is_idle_trap(rewriter, &known, &inst) {
             return;
@@ -21,11 +26,7 @@ pub(crate) fn run(func: &mut Function) {
             return;
         }
         if let Some(field) = extension(rewriter, &inst) {
-            let unused = 32 - field.width as u32;
-            let bits = known.of(field.source);
-            let is_idle =
-                if field.signed { bits.signs > unused } else { bits.leading_zeros() >= unused };
-            if is_idle {
+            if field.is_idle(known.of(field.source)) {
                 return rewriter.alias(inst.def(), field.source);
             }
             if let Some(load) = extending_load(rewriter, field, &inst) {

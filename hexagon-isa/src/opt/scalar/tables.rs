@@ -8,7 +8,7 @@
 //! The check goes if the index has too few bits to pass the end, as an interpreter's opcode has. Linear.
 
 use crate::analysis::{Cfg, Defs, KnownBits};
-use crate::mir::{Block, Edge, Exit, Function};
+use crate::mir::{Block, Edge, Exit, Function, Table};
 use crate::target::{Op, Reg};
 use core::iter::repeat_n;
 
@@ -37,6 +37,7 @@ pub(crate) fn run(func: &mut Function) -> bool {
 struct Dispatch {
     check: Block,
     switch: Block,
+    table: Table,
     index: Reg,
 }
 
@@ -56,13 +57,12 @@ impl Dispatch {
             _ => false,
         };
         let is_its_check = pred.edge == 1 && test.imms[0] as usize + 1 == entries;
-        (is_bare && is_its_check).then_some(Dispatch { check: pred.block, switch, index })
+        (is_bare && is_its_check).then_some(Dispatch { check: pred.block, switch, table, index })
     }
 
     /// Says whether it was worth doing.
     fn widen(&self, func: &mut Function, defs: &Defs, known: &KnownBits) -> bool {
-        let Exit::Switch(_, table) = func.blocks[self.switch].exit else { return false };
-        let entries = func.tables[table].len();
+        let (table, entries) = (self.table, func.tables[self.table].len());
         let most = FREE_ENTRIES + entries * 5 / 8;
         let bias = defs.inst(func, self.index).filter(|sum| {
             sum.is(Op::AddImm)

@@ -187,7 +187,9 @@ impl Filler {
         let frequency = |this: &Self, func: &Function, pred: Pred| {
             let has_room = (this.paths.onward(pred.block).is_none()
                 || this.frequencies.chance(func, pred.block, pred.edge) > LIKELY_SIDE_EXIT)
-                && !func.blocks[pred.block].pipelined;
+                && !func.blocks[pred.block].pipelined
+                // A copy on the way out of a loop would take a register throughout it.
+                && !func.blocks[pred.block].successors().any(|next| next == pred.block && next != join);
             if has_room { this.frequencies.edge(func, pred.block, pred.edge) } else { 0.0 }
         };
         preds.iter().find(|&&pred| frequency(self, func, pred) > PRICE)?;

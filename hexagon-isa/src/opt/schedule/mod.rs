@@ -23,7 +23,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 use paths::Paths;
-use pressure::{Limited, Pressure};
+use pressure::{Limited, Pressure, load_cues};
 
 /// A shorter stretch has too little to reorder.
 const MIN_LENGTH: usize = 4;
@@ -34,8 +34,12 @@ const PASSING: i32 = 6;
 /// What a word too many costs, in packets and cycles together.
 const SPILL_COST: i32 = 3;
 
-/// How many instructions ahead of the first one left the scheduler may look, in each of its tries.
-const REACHES: [usize; 5] = [WINDOW, 48, 32, 20, 12];
+/// For each of the scheduler's tries: how many instructions ahead of the first one left it may look, and
+/// whether loads wait until they are needed.
+const TRIES: [(usize, bool); 7] =
+    [(WINDOW, false), (48, false), (32, false), (20, false), (32, true), (20, true), (12, false)];
+/// A shorter stretch is tried only once.
+const MIN_RETRIED: usize = 24;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Round {
@@ -158,11 +162,16 @@ impl State {
         limits: PerBank<i32>,
     ) -> Vec<usize> {
         let (start, mut best) = (self.pressure.live, (i32::MAX, Vec::new()));
-        for reach in REACHES {
-            if reach != REACHES[0] {
+        let mut cues = Vec::new();
+        for (index, (reach, loads_wait)) in TRIES.into_iter().enumerate() {
+            if loads_wait && cues.is_empty() {
+                cues = load_cues(&self.scheduler.dag, insts);
+            }
+            let manner = (reach, if loads_wait { &cues[..] } else { &[] });
+            if index > 0 {
                 self.pressure.rewind(func, insts, leaving, start);
             }
-            let mut policy = Limited::new(func, insts, leaving, &mut self.pressure, limits, reach);
+            let mut policy = Limited::new(func, insts, leaving, &mut self.pressure, limits, manner);
             let mut packets = 0;
             self.scheduler.run(insts, &mut policy, |_| packets += 1);
             let spare = limits[Bank::General] - policy.peak;
@@ -170,7 +179,7 @@ impl State {
             if cost < best.0 {
                 best = (cost, in_order(&self.scheduler, insts));
             }
-            if spare > 2 || insts.len() < 2 * REACHES[REACHES.len() - 1] {
+            if spare > 2 || insts.len() < MIN_RETRIED {
                 break;
             }
         }

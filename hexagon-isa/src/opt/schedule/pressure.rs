@@ -1,8 +1,8 @@
 //! Counts the live values as a path is scheduled, and holds back what would make them too many.
 
 use crate::mir::{Function, Inst};
-use crate::schedule::Policy;
-use crate::target::{Bank, Op, PerBank, Reg};
+use crate::schedule::{Dag, Policy, Way};
+use crate::target::{Bank, Kind, Op, PerBank, Reg};
 use alloc::vec::Vec;
 
 pub(super) struct Pressure {
@@ -62,6 +62,25 @@ impl Pressure {
     }
 }
 
+/// For each load, the instruction that makes the other operand of its first reader. A load that waits for
+/// that one is in time, and holds a register for no longer than it must.
+pub(super) fn load_cues(dag: &Dag, insts: &[Inst]) -> Vec<Option<usize>> {
+    let (mut cues, mut is_read) = (alloc::vec![None; insts.len()], alloc::vec![false; insts.len()]);
+    for reader in 0..insts.len() {
+        let operands = dag.inputs(reader).iter().filter(|edge| edge.way == Way::NeverData);
+        let operands = operands.map(|edge| edge.from as usize);
+        let is_load =
+            |node: &usize| insts[*node].kind() == Kind::Load && insts[*node].defs().len() == 1;
+        let other = operands.clone().filter(|node| !is_load(node)).max();
+        for load in operands.filter(is_load) {
+            if !core::mem::replace(&mut is_read[load], true) {
+                cues[load] = other;
+            }
+        }
+    }
+    cues
+}
+
 /// The policy for one stretch.
 pub(super) struct Limited<'a> {
     func: &'a Function,
@@ -75,6 +94,8 @@ pub(super) struct Limited<'a> {
     first_left: usize,
     /// How far beyond that one another may be, if it needs a register.
     reach: usize,
+    /// For each instruction, one that it is to wait for; or nothing at all.
+    cues: &'a [Option<usize>],
     /// The most words that have been live.
     pub peak: i32,
 }
@@ -86,10 +107,32 @@ impl<'a> Limited<'a> {
         leaving: &'a [&'a [Reg]],
         pressure: &'a mut Pressure,
         limits: PerBank<i32>,
-        reach: usize,
+        (reach, cues): (usize, &'a [Option<usize>]),
     ) -> Self {
         let placed = alloc::vec![false; insts.len()];
-        Limited { func, insts, leaving, pressure, limits, placed, first_left: 0, reach, peak: 0 }
+        let mut this = Limited {
+            func,
+            insts,
+            leaving,
+            pressure,
+            limits,
+            placed,
+            first_left: 0,
+            reach,
+            cues,
+            peak: 0,
+        };
+        this.advance();
+        this
+    }
+
+    fn cue(&self, node: usize) -> Option<usize> {
+        self.cues.get(node).copied().flatten()
+    }
+
+    fn advance(&mut self) {
+        let is_passed = |&node: &usize| self.placed[node] || self.cue(node).is_some();
+        self.first_left += (self.first_left..self.insts.len()).take_while(is_passed).count();
     }
 }
 
@@ -97,6 +140,9 @@ impl Policy for Limited<'_> {
     /// The original order is known to need no more registers than it does, so the first
     /// instruction left always goes, and the last register of each bank is kept for it.
     fn holds_back(&self, node: usize) -> bool {
+        if let Some(cue) = self.cue(node) {
+            return !self.placed[cue];
+        }
         let (live, limits) = (&self.pressure.live, &self.limits);
         let is_near = Bank::ALL.into_iter().any(|bank| live[bank] + 2 >= limits[bank]);
         let is_far = node > self.first_left + self.reach;
@@ -111,8 +157,7 @@ impl Policy for Limited<'_> {
         self.pressure.step(self.func, &self.insts[node], self.leaving[node]);
         self.peak = self.peak.max(self.pressure.live[Bank::General]);
         self.placed[node] = true;
-        self.first_left +=
-            self.placed[self.first_left..].iter().take_while(|&&placed| placed).count();
+        self.advance();
     }
 
     fn allows_new_value_jump(&self, node: usize) -> bool {

@@ -11,6 +11,7 @@
 mod next_use;
 mod plan;
 mod rewrite;
+mod room;
 
 use crate::analysis::{Cfg, Defs, Frequencies, Liveness, Loops, Variable, Variables};
 use crate::edit::remove_constant_params;
@@ -19,6 +20,7 @@ use crate::mir::{Block, Function, Inst};
 use crate::target::Reg;
 use next_use::NextUses;
 use plan::Plan;
+use room::Room;
 
 /// How many times the plan is made. Each learns from the last what comes round the loops.
 const ROUNDS: usize = 3;
@@ -32,6 +34,7 @@ struct Facts {
     defs: Defs,
     frequencies: Frequencies,
     variables: Variables,
+    room: Room,
 }
 
 impl Facts {
@@ -77,12 +80,11 @@ impl Facts {
 pub(crate) fn run(func: &mut Function) -> Result<bool, Error> {
     let (cfg, loops) = Loops::find(func);
     let liveness = Liveness::new(func, &cfg);
-    if !plan::is_crowded(func, &liveness) {
-        return Ok(false);
-    }
-    let (defs, frequencies) = (Defs::new(func), Frequencies::new(func, &cfg, &loops));
+    let frequencies = Frequencies::new(func, &cfg, &loops);
+    let Some(room) = Room::if_crowded(func, &liveness, &frequencies) else { return Ok(false) };
+    let defs = Defs::new(func);
     let variables = Variables::new(func, &defs, &liveness, &frequencies);
-    let facts = Facts { cfg, loops, defs, frequencies, variables };
+    let facts = Facts { cfg, loops, defs, frequencies, variables, room };
     let next_uses = NextUses::new(func, &facts, &liveness);
     let mut plan = Plan::new(func, &facts, &next_uses);
     (0..if facts.loops.all.is_empty() { 1 } else { ROUNDS }).for_each(|_| plan.make());

@@ -2,9 +2,9 @@
 
 use super::Facts;
 use super::next_use::{NEVER, NextUses, nearness};
-use crate::analysis::{Liveness, Variable};
-use crate::mir::{Block, Function, Inst};
-use crate::target::{Bank, Kind, Reg};
+use crate::analysis::Variable;
+use crate::mir::{Block, Function};
+use crate::target::Reg;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
@@ -12,8 +12,6 @@ use smallvec::SmallVec;
 
 /// A use that is no further than this is taken to be in the loop at hand.
 const WITHIN_LOOP: f32 = 1000.0;
-/// One register in so many is left to regalloc2.
-const REGISTERS_PER_SPARE: usize = 14;
 /// Against a reload: the cost of making one word of a constant again, and of a store with its reload.
 const REMAKING: f32 = 0.3;
 const WITH_STORE: f32 = 1.3;
@@ -51,40 +49,6 @@ pub(super) struct BlockPlan {
 
 pub(super) fn find(set: &[Held], variable: Variable) -> Option<&Held> {
     set.iter().find(|held| held.variable == variable)
-}
-
-/// The words that can be live at once. A few are left to regalloc2, which cannot use them all.
-fn room(func: &Function) -> usize {
-    let all = func.frame.allocatable.len();
-    all - all / REGISTERS_PER_SPARE
-}
-
-/// The words that can be live across `inst`, if it is a call.
-fn room_across(func: &Function, inst: &Inst) -> Option<usize> {
-    let call = func.call_of(inst).filter(|_| inst.kind() == Kind::Call)?;
-    Some((func.frame.allocatable - call.clobbers).len())
-}
-
-/// Whether more words are live anywhere than there is room for.
-pub(super) fn is_crowded(func: &Function, liveness: &Liveness) -> bool {
-    let mut live_in: Vec<Option<Block>> = vec![None; func.units()];
-    func.order.iter().any(|&block| {
-        let mut mark = |reg: Reg, state: Option<Block>, count: &mut usize| {
-            for unit in reg.units().filter(|_| reg.is_virtual() && reg.bank() == Bank::General) {
-                let was_live = core::mem::replace(&mut live_in[unit], state) == Some(block);
-                *count = *count + usize::from(state.is_some()) - usize::from(was_live);
-            }
-        };
-        let mut count = 0;
-        liveness.out(block).iter().for_each(|&reg| mark(reg, Some(block), &mut count));
-        count > room(func)
-            || func.blocks[block].insts.iter().rev().any(|inst| {
-                func.each_def(inst, |reg| mark(reg, None, &mut count));
-                let is_too_many = room_across(func, inst).is_some_and(|room| count > room);
-                func.each_use(inst, |reg| mark(reg, Some(block), &mut count));
-                is_too_many || count > room(func)
-            })
-    })
 }
 
 pub(super) struct Plan<'a> {
@@ -176,7 +140,7 @@ impl<'a> Plan<'a> {
         });
         let mut set: Vec<Held> = chosen.collect();
         if preds.len() > 1 || !func.blocks[block].params.is_empty() {
-            self.trim(&mut set, room(func), -1.0, |_| {});
+            self.trim(&mut set, facts.room.at_once, -1.0, |_| {});
         }
         set
     }
@@ -207,7 +171,7 @@ impl<'a> Plan<'a> {
         let (func, variables, data) = (self.func, &self.facts.variables, &self.func.blocks[block]);
         let mut nexts = self.next_uses.of(block).after.iter().rev().copied();
         let mut named: Vec<Variable> = Vec::new();
-        let room = room(func);
+        let room = self.facts.room.at_once;
         for index in 0..=data.insts.len() {
             let (inst, position) = (data.insts.get(index), index as f32);
             let trim = |set: &mut Vec<Held>, words: usize, moves: &mut Vec<(usize, Move)>| {
@@ -249,7 +213,7 @@ impl<'a> Plan<'a> {
                 .collect();
             made.dedup_by_key(|held| held.variable);
             let words: usize = made.iter().map(|held| self.facts.words(held.variable)).sum();
-            let across = room_across(func, inst).unwrap_or(room);
+            let across = self.facts.room.across(func, inst).unwrap_or(room);
             trim(set, across.min(room.saturating_sub(words)), moves);
             set.extend(made.into_iter().filter(|held| held.next != NEVER));
         }

@@ -89,6 +89,7 @@ fn homes(func: &mut Function, facts: &Facts, plans: &Plans) -> Result<Vec<Home>,
             }
         }
     }
+
     let mut homes = vec![Home::Register; func.units()];
     // Pairs first, so that none needs padding.
     for words in [2, 1] {

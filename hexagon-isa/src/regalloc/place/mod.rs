@@ -1,0 +1,102 @@
+//! Picks a register for each value, greedily, for regalloc2 to take as a constraint.
+//!
+//! regalloc2 knows neither pairs nor frequencies, and once it has evicted a long-lived value it reloads
+//! that at every use. So the variables that last choose here, the most used first, and then the rest in
+//! the order of the code. A variable gets one register for all its values if any is free for them all.
+//! A value that finds none is left to regalloc2. Linear in the size of the live sets.
+
+mod choice;
+mod survey;
+
+use crate::analysis::{Defs, Frequencies, Liveness, Variables};
+use crate::mir::Function;
+use crate::target::{Bank, Reg};
+use alloc::vec;
+use alloc::vec::Vec;
+use choice::Placer;
+use survey::Survey;
+
+/// regalloc2 takes quadratic time to merge the values of a variable that has a fixed register.
+const MAX_VALUES: usize = 1024;
+
+/// The physical register for each virtual unit that has one.
+#[derive(Default)]
+pub(super) struct Places(Vec<Reg>);
+
+impl Places {
+    pub fn of(&self, reg: Reg) -> Option<Reg> {
+        let first = self.0.get(reg.unit()).filter(|place| place.is_some())?;
+        Some(Reg::physical(reg.class(), first.number()))
+    }
+
+    pub fn set(&mut self, reg: Reg, place: Reg) {
+        self.0.resize(self.0.len().max(reg.units().end), Reg::NONE);
+        reg.units().zip(place.parts()).for_each(|(unit, part)| self.0[unit] = part);
+    }
+}
+
+/// Values that should share a register, all words or all pairs.
+struct Group<'a> {
+    values: &'a [Reg],
+    is_lasting: bool,
+    weight: f32,
+    first_point: usize,
+}
+
+/// Places the registers that are `wanted`. Also returns those that last and found no place.
+pub(super) fn run(
+    func: &Function,
+    liveness: &Liveness,
+    frequencies: &Frequencies,
+    wanted: impl Fn(Reg) -> bool,
+) -> (Places, Vec<Reg>) {
+    let variables = Variables::new(func, &Defs::new(func), liveness, frequencies);
+    let survey = Survey::new(func, liveness, frequencies, Bank::General);
+    let is_live = |reg: &Reg| reg.units().any(|unit| survey.spans(unit).next().is_some());
+    let owners = (Reg::FIRST_VIRTUAL..func.units()).map(|unit| (unit, func.owner(unit)));
+    let mut values: Vec<Reg> = owners
+        .filter_map(|(unit, owner)| (owner.unit() == unit && wanted(owner)).then_some(owner))
+        .filter(is_live)
+        .collect();
+    // A pair that counts as its halves belongs to neither's variable.
+    let variable = |reg: Reg| {
+        let is_whole = variables.value(reg) == Some(reg);
+        (is_whole, variables.of(reg).filter(|_| is_whole).unwrap_or(reg.unit()))
+    };
+    values.sort_by_key(|&reg| variable(reg));
+    let mut groups: Vec<Group> = values
+        .chunk_by(|&a, &b| variable(a) == variable(b))
+        .filter(|values| values.len() <= MAX_VALUES)
+        .map(|values| Group::new(values, &survey))
+        .collect();
+    groups.sort_by(|a, b| match (a.is_lasting, b.is_lasting) {
+        (true, true) => b.weight.total_cmp(&a.weight),
+        (false, false) => {
+            let rank = |group: &Group| (!group.values[0].is_pair(), group.first_point);
+            rank(a).cmp(&rank(b))
+        }
+        _ => b.is_lasting.cmp(&a.is_lasting),
+    });
+
+    let mut placer =
+        Placer::new(func, &survey, Bank::General, Places(vec![Reg::NONE; func.units()]));
+    groups.iter().for_each(|group| placer.place(group));
+    let places = placer.places;
+    let is_lasting = |reg: Reg| reg.units().any(|unit| survey.units[unit].is_lasting);
+    let values = groups.iter().flat_map(|group| group.values).copied();
+    let homeless = values.filter(|&reg| places.of(reg).is_none() && is_lasting(reg)).collect();
+    (places, homeless)
+}
+
+impl<'a> Group<'a> {
+    fn new(values: &'a [Reg], survey: &Survey) -> Group<'a> {
+        let units = || values.iter().flat_map(|reg| reg.units());
+        let firsts = units().filter_map(|unit| survey.spans(unit).next_back());
+        Group {
+            values,
+            is_lasting: units().any(|unit| survey.units[unit].is_lasting),
+            weight: units().map(|unit| survey.units[unit].weight).sum(),
+            first_point: firsts.map(|span| span.start).min().unwrap_or(0),
+        }
+    }
+}
