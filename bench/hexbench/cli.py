@@ -86,6 +86,7 @@ def _speed(bench: Bench, names: list[str]) -> None:
         speed.compare(bench, suite, select(suite))
     if others := _workloads([name for name in names if name not in SUITES]):
         speed.compare(bench, "", others)
+    speed.compare_by_hand(bench, _workloads(names))
 
 
 def _dispatch(bench: Bench, args: argparse.Namespace) -> None:

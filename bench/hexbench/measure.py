@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from .cache import cached, fingerprint
@@ -88,6 +88,7 @@ def by_clang(workload: Workload) -> list[Build]:
 
 def by_us(workload: Workload, compiler: Compiler, folder: Path) -> Build:
     files = workload.clif()
+    compiler = replace(compiler, settings=workload.settings + compiler.settings)
     data = [clif.with_suffix(".data.o") for clif in files]
     code = [compiler.compile(clif, folder) for clif in files if "function " in clif.read_text()]
     return Build(code, data + workload.driver_objects())

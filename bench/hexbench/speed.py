@@ -13,7 +13,7 @@ from .compiler import Compiler, optional_passes
 from .measure import by_clang, by_us, checked_run, clang_figures, our_figures
 from .shell import Failed
 from .toolchain import HARNESS
-from .workloads import Workload
+from .workloads import Workload, by_hand
 
 T = TypeVar("T")
 
@@ -43,7 +43,17 @@ def compare(bench: Bench, title: str, workloads: Sequence[Workload]) -> None:
         ours = our_figures(workload, bench.compiler)
         return list(zip(astuple(ours), astuple(clang_figures(workload))))
 
-    columns = (f"{name:>11}{'clang':>11}{'ratio':>7}" for name in ("packets", "cycles", "bytes"))
+    _table(bench, title, "clang", workloads, both)
+
+
+def _table(
+    bench: Bench,
+    title: str,
+    rival: str,
+    workloads: Sequence[Workload],
+    both: Callable[[Workload], list[tuple[int, int]]],
+) -> None:
+    columns = (f"{name:>11}{rival:>11}{'ratio':>7}" for name in ("packets", "cycles", "bytes"))
     print(f"{title:16}{''.join(columns)}")
     ratios = []
     for name, pairs in bench.each(workloads, both):
@@ -53,6 +63,20 @@ def compare(bench: Bench, title: str, workloads: Sequence[Workload]) -> None:
         print("geometric mean  " + "".join(f"{geometric_mean(c):29.3f}" for c in zip(*ratios)))
         print("worst           " + "".join(f"{max(c):29.3f}" for c in zip(*ratios)))
     print()
+
+
+def compare_by_hand(bench: Bench, workloads: Sequence[Workload]) -> None:
+    """Prints the kernels that have been written in intrinsics too, beside those."""
+    versions = {w.name: version for w in workloads if (version := by_hand(w))}
+
+    def both(workload: Workload) -> list[tuple[int, int]]:
+        version = versions[workload.name]
+        checked_run(workload, by_clang(version)[0])
+        ours = our_figures(workload, bench.compiler)
+        return list(zip(astuple(ours), astuple(clang_figures(version))))
+
+    if versions:
+        _table(bench, "", "by hand", [w for w in workloads if w.name in versions], both)
 
 
 def passes(bench: Bench, workloads: Sequence[Workload]) -> None:

@@ -7,6 +7,7 @@ from .trace import Packet, disassemble
 
 LOAD, MULTIPLY, FLOAT = "r1 = memw(r0++#0x4)", "r1:0 = mpyu(r2,r3)", "r1 = sfadd(r2,r3)"
 ALU, SHIFT_ADD = "r1 = add(r2,#0x1)", "r1 += asl(r2,#0x3)"
+VECTOR = "v1.b = vadd(v2.b,v3.b)"
 
 # A producer, the consumer in the next packet, and whether that has to wait.
 PAIRS = [
@@ -34,6 +35,18 @@ PAIRS = [
     (FLOAT, "r1 = add(r4,r5)", False),
     (FLOAT, "memw(r4+#0x0) = r1", False),
     (FLOAT, "if (cmp.gt(r1.new,r4)) jump:t 0x20100", False),
+    (LOAD, "v0 = vmem(r1+#0x0)", True),
+    (LOAD, "v0 = vsplat(r1)", False),
+    (VECTOR, "v0.h = vadd(v1.h,v2.h):sat", False),
+    (VECTOR, "v0 = vand(v1,v2)", False),
+    (VECTOR, "vmem(r0+#0x0) = v1", False),
+    (VECTOR, "v1:0.h += vmpy(v2.ub,r0.b)", False),
+    (VECTOR, "v3:2.h += vmpy(v1.ub,r0.b)", True),
+    (VECTOR, "v3:2.h = vadd(v1.ub,v0.ub)", True),
+    (VECTOR, "v0 = vlalign(v1,v2,r0)", True),
+    (VECTOR, "v0.h = vasr(v1.h,r0)", True),
+    (VECTOR, "q0 = vand(v1,r0)", True),
+    ("v1.tmp = vmem(r0+#0x0)", "v0 = vror(v1,r0)", False),
 ]
 
 LISTING = """

@@ -1,7 +1,7 @@
 """The programs that are measured, and the parts of their builds that do not need our compiler."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .cache import cached
@@ -19,9 +19,12 @@ class Workload:
     flags: tuple[str, ...] = ()
     # clang's code size is that of the first level, and its speed that of the better.
     levels: tuple[str, ...] = ("-O2", "-O3")
-    # Where clang miscompiles: what its build needs to finish, or what its -O0 build prints.
+    # For clang's build alone: to use HVX, or to finish where it miscompiles.
     clang_flags: tuple[str, ...] = ()
+    # Where it miscompiles: what its -O0 build prints.
     checksum: str | None = None
+    # What our compiler needs to match `clang_flags`.
+    settings: tuple[str, ...] = ()
 
     def _stem(self, source: Path) -> str:
         """A name that tells it from sources in other folders."""
@@ -58,7 +61,22 @@ class Workload:
 
 
 def _kernels(folder: str) -> list[Workload]:
-    return [Workload(source.stem, (source,)) for source in sorted((BENCH / folder).glob("*.c"))]
+    kernels = [Workload(source.stem, (source,)) for source in sorted((BENCH / folder).glob("*.c"))]
+    return [_with_hvx(kernel) for kernel in kernels] if folder == "vectors" else kernels
+
+
+def _with_hvx(workload: Workload) -> Workload:
+    # No -O level of clang uses HVX unless -fvectorize is spelt out.
+    flags = ("-mhvx", "-mhvx-length=128b", "-fvectorize")
+    return replace(workload, clang_flags=flags, settings=("has_hvx=true",))
+
+
+def by_hand(workload: Workload) -> Workload | None:
+    """The same kernel in HVX intrinsics, if it has been written so."""
+    source = workload.sources[0].parent / "by-hand" / workload.sources[0].name
+    if not source.is_file():
+        return None
+    return replace(workload, name=f"by-hand/{workload.name}", sources=(source,))
 
 
 def _library(driver: Path) -> Workload:
@@ -93,7 +111,7 @@ def sqlite() -> Workload:
     return Workload("sqlite", (source,), (BENCH / "programs/sqlite.c",), flags, ("-O2",))
 
 
-_FOLDERS = ("kernels", "arrays")
+_FOLDERS = ("kernels", "arrays", "vectors")
 SUITES = ("libraries", "sqlite", *_FOLDERS)
 
 

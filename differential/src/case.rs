@@ -8,6 +8,7 @@ use hexagon_filetests::{Call, Interpreter, Outcome};
 
 /// Loops that wrap round may run for ever, and the interpreter is slow.
 const MAX_STEPS: u64 = 12_000;
+const MAX_STEPS_OF_LONG_LOOPS: u64 = 100_000;
 
 pub struct Case {
     pub seed: u64,
@@ -37,11 +38,12 @@ impl Case {
         let interpreted =
             [&functions[..], &[generate::interpreted_throw(), generate::stop()]].concat();
         let mut interpreter = Interpreter::new(&interpreted);
-        interpreter.max_steps = MAX_STEPS;
         let (mut trials, mut dropped) = (Vec::new(), 0);
         for input in inputs {
-            memory::fill(interpreter.test_memory(), input.fill, input.mask);
-            let outside = memory::LOW.end..memory::HIGH.start;
+            memory::fill(interpreter.test_memory(), input.fill, input.mask, input.margin);
+            interpreter.max_steps =
+                if input.margin == 0 { MAX_STEPS } else { MAX_STEPS_OF_LONG_LOOPS };
+            let outside = memory::outside(input.margin);
             let before = interpreter.test_memory()[outside.clone()].to_vec();
             let call = Call::new(&name, input.args);
             let mut outcome = interpreter.call(&call);
@@ -50,13 +52,17 @@ impl Case {
                 after[outside].copy_from_slice(&before);
                 outcome = Outcome::Failed("wrote outside the windows".into());
             }
-            let fill = [input.fill, input.mask].map(|word| DataValue::I32(word as i32));
+            let fill =
+                [input.fill, input.mask, input.margin].map(|word| DataValue::I32(word as i32));
             match outcome {
                 Outcome::Failed(_) => dropped += 1,
                 outcome => trials.push([
-                    (Call::new("%fill", fill.into()), returned(&[])),
+                    (Call::new("%fill", fill.clone().into()), returned(&[])),
                     (call, outcome),
-                    (Call::new("%checksum", vec![]), returned(&[memory::checksum(after)])),
+                    (
+                        Call::new("%checksum", fill[2..].into()),
+                        returned(&[memory::checksum(after, input.margin)]),
+                    ),
                 ]),
             }
         }

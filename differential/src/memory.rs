@@ -14,38 +14,48 @@ pub const LOW: Range<usize> = 0..WINDOW;
 pub const TABLE: Range<usize> = WINDOW..WINDOW + 256;
 pub const HIGH: Range<usize> = SIZE - WINDOW..SIZE;
 
-/// The first of the words that are filled and summed; they wrap round from `HIGH` to `LOW`.
+/// How far beyond the windows and the table long loops reach.
+pub const MARGIN: u32 = 3584;
+
+/// With no margin: the first of the words that are filled and summed; they wrap round from `HIGH` to `LOW`.
 const START: usize = HIGH.start;
 const WORDS: usize = (HIGH.end - HIGH.start + TABLE.end) / 4;
 const MULTIPLIER: u32 = 0x2c92_77b5;
 
-fn offsets() -> impl Iterator<Item = usize> {
-    (0..WORDS).map(|index| (START + 4 * index) % SIZE)
+fn offsets(margin: u32) -> impl Iterator<Item = usize> {
+    let margin = margin as usize;
+    (0..WORDS + margin / 2).map(move |index| (START - margin + 4 * index) % SIZE)
+}
+
+/// What a call must not write.
+pub fn outside(margin: u32) -> Range<usize> {
+    LOW.end + margin as usize..HIGH.start - margin as usize
 }
 
 /// A sparse `mask` leaves zeros and small numbers, which conditions need.
-pub fn fill(memory: &mut [u8], mut state: u32, mask: u32) {
-    for offset in offsets() {
+pub fn fill(memory: &mut [u8], mut state: u32, mask: u32, margin: u32) {
+    for offset in offsets(margin) {
         state = state.wrapping_mul(MULTIPLIER).wrapping_add(1);
         memory[offset..][..4].copy_from_slice(&((state ^ state >> 15) & mask).to_le_bytes());
     }
 }
 
-pub fn checksum(memory: &[u8]) -> u32 {
-    offsets().fold(0, |sum, offset| {
+pub fn checksum(memory: &[u8], margin: u32) -> u32 {
+    offsets(margin).fold(0, |sum, offset| {
         let word = u32::from_le_bytes(*memory[offset..].first_chunk().expect("a whole word"));
         let product = (sum ^ word).wrapping_mul(MULTIPLIER);
         product ^ product >> 15
     })
 }
 
-/// `%fill(state, mask)` and `%checksum()`.
+/// `%fill(state, mask, margin)` and `%checksum(margin)`.
 pub fn functions() -> Vec<Function> {
     let over_the_words = |head: &str, body: &str, results: &str| {
         format!(
             "function {head}
                  v2 = iconst.i32 {START}
-                 jump block1(v2, v0)
+                 v31 = isub v2, v30
+                 jump block1(v31, v0)
              block1(v3: i32, v4: i32):
                  v5 = iconst.i32 {}
                  v6 = iconst.i32 {}
@@ -57,7 +67,8 @@ pub fn functions() -> Vec<Function> {
                  v21 = iconst.i32 4
                  v22 = iadd v3, v21
                  v23 = iconst.i32 {}
-                 v24 = icmp ult v22, v23
+                 v25 = iadd v23, v30
+                 v24 = icmp ult v22, v25
                  brif v24, block1(v22, v20), block2
              block2:
                  return {results}
@@ -79,7 +90,12 @@ pub fn functions() -> Vec<Function> {
                v13 = imul v12, v9
                v14 = ushr v13, v10
                v20 = bxor v13, v14";
-    let text = over_the_words("%fill(i32, i32) {\nblock0(v0: i32, v1: i32):", fill, "")
-        + &over_the_words("%checksum() -> i32 {\nblock0:\nv0 = iconst.i32 0", sum, "v20");
+    let text =
+        over_the_words("%fill(i32, i32, i32) {\nblock0(v0: i32, v1: i32, v30: i32):", fill, "")
+            + &over_the_words(
+                "%checksum(i32) -> i32 {\nblock0(v30: i32):\nv0 = iconst.i32 0",
+                sum,
+                "v20",
+            );
     cranelift_reader::parse_functions(&text).expect("valid CLIF")
 }

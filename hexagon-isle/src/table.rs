@@ -16,6 +16,8 @@ pub const FLAGS: &[&str] = &[
     "lone_store",
     "early_defs",
     "commutes",
+    "low_scalar",
+    "unaligned",
 ];
 const KEYS: &[&str] = &[
     "slots", "units", "since", "bytes", "reads", "writes", "opposite", "fuses", "fixed", "means",
@@ -174,6 +176,10 @@ fn row(line: &str, section: &str) -> Result<Row, String> {
             Token::Immediate(immediate) => row.imms.push(immediate),
             Token::Text(_) | Token::Mark(_) => {}
         }
+    }
+    // A masked store names its mask first, but every access has its base first.
+    if row.has("store") && row.uses.first().is_some_and(|first| first.class == "VectorPred") {
+        row.uses.swap(0, 1);
     }
     row.check().map(|()| row)
 }

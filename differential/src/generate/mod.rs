@@ -25,6 +25,8 @@ mod streams;
 mod style;
 mod values;
 mod vectors;
+mod wide_loops;
+mod wide_values;
 
 pub use choices::{Choices, Omitted};
 pub use endless::stop;
@@ -51,6 +53,8 @@ pub struct Input {
     pub args: Vec<DataValue>,
     pub fill: u32,
     pub mask: u32,
+    /// How many bytes beyond the windows the call may use.
+    pub margin: u32,
 }
 
 /// The functions, of which the last is `name`, and the inputs to call that one with.
@@ -90,8 +94,10 @@ fn input(c: &mut Choices, style: &Style, index: usize) -> Input {
         let distance = c.pick(&[0, 4, 8, 16, 32]);
         (offset as u32).wrapping_add_signed(c.i32(-distance..=distance)) & !(alignment - 1)
     };
-    let (offsets, trips) = match style.stream {
-        Some(element) => {
+    let number = c.integer(32) as u32;
+    let (offsets, trips) = match (style.wide_loop, style.stream) {
+        (Some(shape), _) => shape.place(c, number),
+        (_, Some(element)) => {
             let trips =
                 c.u32(..=streams::MAX_TRIPS * (index as u32 + 1) / CALLS_PER_PROGRAM as u32);
             // An array that ends at the unmapped page shows any read beyond it.
@@ -100,7 +106,7 @@ fn input(c: &mut Choices, style: &Style, index: usize) -> Input {
             let second = c.pick(&[memory::LOW.start + middle, first as usize - 32]);
             ([first, near(c, second)], trips)
         }
-        None => {
+        _ => {
             let runs_off = style.faults && c.one_in(3);
             let first =
                 near(c, if runs_off { memory::HIGH.end - 48 } else { memory::HIGH.start + middle });
@@ -113,11 +119,11 @@ fn input(c: &mut Choices, style: &Style, index: usize) -> Input {
         }
     };
     let [first, second] = offsets.map(|offset| TEST_MEMORY.start + offset);
-    let words = [first, second, trips, c.integer(32) as u32];
+    let words = [first, second, trips, number];
     let mut args: Vec<DataValue> = words.map(|word| DataValue::I32(word as i32)).into();
     args.extend([DataValue::I64(c.integer(64) as i64), DataValue::I8(c.integer(8) as i8)]);
     let mask = c.weighted(&[(4, !0), (1, 0x0303_0303), (1, 0x8000_0007), (1, 0xc1f0_0000)]);
-    Input { args, fill: c.u32(..), mask }
+    Input { args, fill: c.u32(..), mask, margin: style.wide_loop.map_or(0, |_| memory::MARGIN) }
 }
 
 /// Builds one function. Its methods are spread over the files of this folder.
@@ -189,6 +195,9 @@ impl Generator<'_, '_> {
         }
         this.declare_variables(if is_entry { style.variables } else { style.variables / 2 });
         match style.stream.filter(|_| is_entry) {
+            _ if is_entry && let Some(shape) = style.wide_loop => {
+                this.wide_loop([params[0], params[1]], shape)
+            }
             Some(element) => this.stream_loop([params[0], params[1]], element),
             None if is_entry && style.records => this.record_loop([params[0], params[1]]),
             None => this.body(),

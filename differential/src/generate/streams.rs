@@ -98,7 +98,7 @@ impl Generator<'_, '_> {
     }
 
     /// A word made from `leaves`, by the operations that have packed forms.
-    fn lane_value(&mut self, leaves: &[Value], depth: u32) -> Value {
+    pub fn lane_value(&mut self, leaves: &[Value], depth: u32) -> Value {
         let made = self.part(|this| match depth.checked_sub(1) {
             None => this.lane_leaf(leaves),
             Some(depth) => this.lane_operation(leaves, depth),

@@ -2,7 +2,8 @@
 //! the passes to find their patterns.
 
 use super::Choices;
-use crate::settings::{FRAME_POINTERS, PINNED_REGISTER, has};
+use super::wide_loops::WideLoop;
+use crate::settings::{FRAME_POINTERS, HVX, PINNED_REGISTER, has};
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::*;
 
@@ -22,6 +23,8 @@ pub struct Style {
     pub is_kernel: bool,
     /// If the function is instead one plain loop over arrays, the usual type of their elements.
     pub stream: Option<Type>,
+    /// If the function is instead one long loop for HVX, its shape.
+    pub wide_loop: Option<WideLoop>,
     /// Whether the function is instead one loop over fields, arrays and tables.
     pub records: bool,
     /// Whether statements call `memcpy` and its like.
@@ -82,6 +85,7 @@ impl Style {
             }
         }
         let is_kernel = c.u8(..5) < 2;
+        let wide_loop = (has(settings, HVX) && !c.one_in(5)).then(|| WideLoop::new(c));
         let stream = c.one_in(6).then(|| c.pick(&[I8, I8, I16, I16, I32]));
         let records = stream.is_none() && c.one_in(14);
         let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });
@@ -99,6 +103,7 @@ impl Style {
             expression_depth: c.u32(1..=3),
             is_kernel,
             stream,
+            wide_loop,
             records,
             short_copies: c.one_in(12),
             is_plain: c.one_in(2),
@@ -107,7 +112,10 @@ impl Style {
             branches: c.one_in(if is_kernel { 3 } else { 1 }),
             loops: is_kernel || c.bool(),
             // A stream's arrays need not have the style's alignment.
-            memory: stream.is_none() && !records && !c.one_in(if is_kernel { 10 } else { 3 }),
+            memory: stream.is_none()
+                && wide_loop.is_none()
+                && !records
+                && !c.one_in(if is_kernel { 10 } else { 3 }),
             stack_slots: if c.one_in(5) || popping_calls { c.usize(1..=2) } else { 0 },
             atomics: c.one_in(15),
             big_endian: c.one_in(15),

@@ -187,6 +187,17 @@ impl Case {
         self.operands.iter().chain(&self.results).copied()
     }
 
+    /// What `const0` must hold, which [`Case::clif`] leaves zero.
+    pub fn vector_constant(&self) -> Option<Vec<u8>> {
+        match &self.constant {
+            _ if self.opcode == Opcode::Vconst => {
+                Some((1..=self.results[0].bytes()).map(|n| n as u8).collect())
+            }
+            Some((index, bytes)) if self.operands[*index].is_vector() => Some(bytes.clone()),
+            _ => None,
+        }
+    }
+
     /// The size of the memory that the instruction is given, at any skew below 16.
     pub fn memory_words(&self) -> usize {
         let touches_memory = self.text.contains("v4");
@@ -210,8 +221,8 @@ impl Case {
         let mut body = Body { text: String::new(), next: 100 };
         for (n, ty) in self.operands.iter().enumerate() {
             let definition = match &self.constant {
-                Some((index, bytes)) if *index == n && ty.is_vector() => {
-                    preamble += &format!("\nconst0 = {}", hexadecimal(bytes));
+                Some((index, _)) if *index == n && ty.is_vector() => {
+                    preamble += "\nconst0 = 0x00";
                     format!("vconst.{ty} const0")
                 }
                 Some((index, bytes)) if *index == n => body.scalar(*ty, bytes),

@@ -69,9 +69,22 @@ fn a_sample_of_wider_types() -> Result<()> {
 }
 
 #[test]
+fn types_of_hvx() -> Result<()> {
+    let is_held = |ty: Type| {
+        ty.lane_type().is_int() && ty.lane_bits() <= 32 && matches!(ty.bits(), 1024 | 2048)
+    };
+    let mut cases = cases::all();
+    cases
+        .retain(|case| case.types().any(is_held) && case.types().all(|ty| ty.lane_type().is_int()));
+    check(with_constants(cases.clone(), &mut Rng::with_seed(6)), "has_hvx", 3)?;
+    check(cases, "has_hvx", 12).map(drop)
+}
+
+#[test]
 #[ignore = "takes minutes"]
 fn all_types() -> Result<()> {
     check(cases::all(), "opt_level=speed", 8)?;
+    check(cases::all().into_iter().filter(|case| !is_common(case)).collect(), "has_hvx", 4)?;
     let common: Vec<Case> = cases::all().into_iter().filter(is_common).collect();
     let mut random = Rng::with_seed(5);
     for opt_level in ["opt_level=none", "opt_level=speed"].repeat(2) {
@@ -150,10 +163,10 @@ fn check_batch(backend: &Backend, cases: &[Case], inputs: usize) -> Result<Tally
         let name = format!("case{index}");
         let describe = || format!("`{}` on {:?}", case.text, case.operands);
         let mut parsed = parse_functions(&case.clif(&name)).with_context(describe)?;
-        if case.opcode == Opcode::Vconst {
+        if let Some(bytes) = case.vector_constant() {
             // CLIF text cannot spell the widest constants.
             for constant in parsed[0].dfg.constants.entries_mut() {
-                *constant = (1..=case.results[0].bytes()).map(|n| n as u8).collect();
+                *constant = bytes.iter().copied().collect();
             }
         }
         let runs: Option<Vec<_>> = match is_refused(case) {

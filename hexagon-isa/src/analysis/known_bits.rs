@@ -141,7 +141,7 @@ impl Domain for Bits {
             (Operator::Smax, _) if a.leading_zeros().max(b.leading_zeros()) > 0 => {
                 Bits::between(signs, 0, signs)
             }
-            (Operator::Either | Operator::Smin | Operator::Smax, _) => a.either(b),
+            (Operator::Either | Operator::Smin | Operator::Smax | Operator::Umax, _) => a.either(b),
             (
                 Operator::Shl | Operator::Shr | Operator::Sar | Operator::Zext | Operator::Sext,
                 _,

@@ -15,7 +15,7 @@ use alloc::vec::Vec;
 pub(crate) type Variable = usize;
 
 pub(crate) struct Variables {
-    /// For each unit of the general bank: the value that it is, or is half of.
+    /// For each unit of the bank: the value that it is, or is half of.
     values: Vec<Reg>,
     /// For the first unit of each value.
     variables: Vec<u32>,
@@ -31,9 +31,10 @@ impl Variables {
         defs: &Defs,
         liveness: &Liveness,
         frequencies: &Frequencies,
+        bank: Bank,
     ) -> Variables {
         let mut this =
-            Variables { values: values(func), variables: (0..func.units() as u32).collect() };
+            Variables { values: values(func, bank), variables: (0..func.units() as u32).collect() };
         let mut joins: Vec<(f32, usize, usize)> = Vec::new();
         for &block in &func.order {
             let is_whole = |reg: Reg| {
@@ -132,7 +133,7 @@ impl Variables {
         }
     }
 
-    /// The value that `reg` is or is half of, if it is a virtual register of the general bank.
+    /// The value that `reg` is or is half of, if it is a virtual register of the bank.
     #[inline]
     pub fn value(&self, reg: Reg) -> Option<Reg> {
         self.values.get(reg.unit()).copied().filter(|value| value.is_some())
@@ -159,17 +160,17 @@ impl Variables {
     }
 }
 
-fn values(func: &Function) -> Vec<Reg> {
+fn values(func: &Function, bank: Bank) -> Vec<Reg> {
     let part = |unit: usize| {
         let owner = (unit >= Reg::FIRST_VIRTUAL).then(|| func.owner(unit));
         owner
-            .filter(|owner| owner.bank() == Bank::General)
-            .map_or(Reg::NONE, |_| Reg::word(unit as u32))
+            .filter(|owner| owner.bank() == bank)
+            .map_or(Reg::NONE, |_| Reg::new(bank.single(), unit as u32))
     };
     let mut values: Vec<Reg> = (0..func.units()).map(part).collect();
     for &block in &func.order {
         let mut note = |reg: Reg| {
-            if reg.is_pair() && reg.bank() == Bank::General {
+            if reg.is_pair() && reg.bank() == bank {
                 values[reg.units()].fill(reg);
             }
         };

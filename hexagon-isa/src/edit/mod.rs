@@ -7,6 +7,7 @@ mod names;
 mod params;
 mod region;
 mod rewrite;
+mod vectors;
 
 pub(crate) use loops::{block_before, canonical_loops};
 pub(crate) use names::{Aliases, Renaming};

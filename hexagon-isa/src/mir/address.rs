@@ -26,7 +26,7 @@ impl Inst {
     /// The same access at `base + offset`, if it can be encoded. Not for post-increments.
     pub fn rebased(&self, base: Reg, offset: i32) -> Option<Inst> {
         let mut inst = self.linked(Link::None);
-        if matches!(self.op.mode(), Some(AddressMode::StoreImm) | None) {
+        if matches!(self.op.mode(), Some(AddressMode::Offset | AddressMode::StoreImm) | None) {
             (inst.uses_mut()[0], inst.imms[0]) = (base, offset);
         } else {
             let op = self.op.with_mode(AddressMode::Offset)?;
@@ -63,8 +63,13 @@ impl Inst {
     /// This access, at `base` exactly, also putting `base + step` in `next`.
     pub fn stepping(&self, base: Reg, next: Reg, step: i32) -> Option<Inst> {
         let op = self.step_row(step)?;
-        let regs: SmallVec<[Reg; 4]> =
-            self.defs().iter().copied().chain([next, base]).chain(self.stored()).collect();
+        let regs: SmallVec<[Reg; 4]> = self
+            .defs()
+            .iter()
+            .copied()
+            .chain([next, base])
+            .chain(self.uses()[1..].iter().copied())
+            .collect();
         Some(self.replaced(op, &regs, &[step]))
     }
 

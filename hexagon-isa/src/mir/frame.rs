@@ -14,7 +14,7 @@
 
 use crate::compiled::FrameLayout;
 use crate::error::Error;
-use crate::target::{Reg, RegSet, Target, abi};
+use crate::target::{Reg, RegSet, Target, VECTOR_BYTES, abi};
 use alloc::format;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::PrimaryMap;
@@ -45,6 +45,8 @@ pub(crate) struct Frame {
     pub keeps_record: bool,
     pub reads_return_address: bool,
     pub slot_offsets: PrimaryMap<StackSlot, u32>,
+    /// Where there is room to store a vector and read its lanes.
+    pub lane_buffer: Option<u32>,
     pub limit: Vec<LimitStep>,
     /// The bytes in use from SP up, saved registers aside.
     pub locals: u32,
@@ -75,6 +77,14 @@ impl Frame {
         }
         self.locals = (start + bytes) as u32;
         Ok(start as u32)
+    }
+
+    /// The offset of room for an aligned vector, which is set aside when it is first asked for.
+    pub fn lane_buffer(&mut self) -> u32 {
+        *self.lane_buffer.get_or_insert_with(|| {
+            self.locals += 2 * VECTOR_BYTES as u32;
+            self.locals - 2 * VECTOR_BYTES as u32
+        })
     }
 
     /// The distance from FP to the first incoming stack argument.

@@ -136,6 +136,10 @@ impl Access {
         Access { area, ..Access::default() }
     }
 
+    pub fn unaligned() -> Access {
+        Access { unaligned: true, ..Access::default() }
+    }
+
     /// Of a constant pool, or a table that the linker made.
     pub fn to_constant() -> Access {
         Access { can_move: true, ..Access::to(Area::Constant) }
@@ -181,7 +185,10 @@ impl Inst {
         match to.class() {
             Class::Pair => Inst::new(Op::Combine, &[to, from.high(), from.low()], &[]),
             Class::Pred => Inst::new(Op::POr, &[to, from, from], &[]),
-            _ => Inst::new(Op::Copy, &[to, from], &[]),
+            Class::Vector => Inst::new(Op::HvxCopy, &[to, from], &[]),
+            Class::VectorPair => Inst::new(Op::HvxCombine, &[to, from.high(), from.low()], &[]),
+            Class::VectorPred => Inst::new(Op::HvxQOr, &[to, from, from], &[]),
+            Class::Word | Class::Loop => Inst::new(Op::Copy, &[to, from], &[]),
         }
     }
 
@@ -309,8 +316,8 @@ impl Inst {
     /// The register that it copies, if that is all it does.
     pub fn copied(&self) -> Option<Reg> {
         match *self.uses() {
-            [from] if self.is(Op::Copy) => Some(from),
-            [a, b] if self.is(Op::POr) && a == b => Some(a),
+            [from] if self.is(Op::Copy) || self.is(Op::HvxCopy) => Some(from),
+            [a, b] if (self.is(Op::POr) || self.is(Op::HvxQOr)) && a == b => Some(a),
             _ => None,
         }
     }
@@ -374,8 +381,13 @@ impl Inst {
             && self.kind() == Kind::Load
             && row.bytes < 4
             && self.op.mode() != Some(AddressMode::Step);
-        (self.guard.is_none() && linkable && !is_misreported && row.accepts(&plain.imms))
-            .then_some(Inst { guard: Some(guard), ..plain })
+        // No vector instruction can read a predicate as `.new`.
+        (self.guard.is_none()
+            && linkable
+            && !is_misreported
+            && !row.is_hvx()
+            && row.accepts(&plain.imms))
+        .then_some(Inst { guard: Some(guard), ..plain })
     }
 
     /// The row that encodes it, new values aside.

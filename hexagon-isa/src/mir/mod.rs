@@ -188,6 +188,8 @@ pub(crate) struct Call {
     pub expects: RegSet,
     /// The bytes of stack arguments that the callee pops.
     pub popped: u32,
+    /// The stack arguments start at the first multiple of 128 from SP, and the callee finds SP there.
+    pub aligns_stack: bool,
     pub stack_map: Vec<StackMapEntry>,
     pub catches: Vec<Catch>,
 }

@@ -28,11 +28,11 @@ fn narrowed(inst: &Inst) -> Option<Inst> {
     let pair = *inst.defs().first().filter(|def| def.is_pair() && inst.is_plain())?;
     let (high, low) = (pair.high(), pair.low());
     Some(match (inst.op, inst.uses()) {
-        (Op::Combine, &[kept, moved]) if kept == high => {
-            inst.replaced(Op::Copy, &[low, moved], &[])
+        (Op::Combine | Op::HvxCombine, &[kept, moved]) if kept == high => {
+            Inst::copy(low, moved).at(inst.loc)
         }
-        (Op::Combine, &[moved, kept]) if kept == low => {
-            inst.replaced(Op::Copy, &[high, moved], &[])
+        (Op::Combine | Op::HvxCombine, &[moved, kept]) if kept == low => {
+            Inst::copy(high, moved).at(inst.loc)
         }
         (Op::CombineImmReg, &[kept]) if kept == low => inst.replaced(Op::Set, &[high], &inst.imms),
         (Op::CombineRegImm, &[kept]) if kept == high => inst.replaced(Op::Set, &[low], &inst.imms),

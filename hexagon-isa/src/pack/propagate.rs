@@ -61,7 +61,7 @@ impl Copies {
         }
         let (low, high) = (of(reg.low()), of(reg.high()));
         if low.unit() % 2 == 0 && high.unit() == low.unit() + 1 {
-            Reg::pair(low.number())
+            Reg::physical(reg.class(), low.number())
         } else {
             reg
         }
@@ -80,7 +80,7 @@ impl Copies {
         if !self.regs.is_empty() && !inst.row().early_defs {
             let first = inst.defs().len();
             for (index, field) in inst.row().regs.iter().enumerate().skip(first) {
-                if field.tied.is_none() {
+                if field.tied.is_none() && !inst.row().needs_low_word(index) {
                     inst.regs[index] = self.source(inst.regs[index]);
                 }
             }
@@ -149,6 +149,7 @@ pub(super) fn redirect(func: &Function, insts: &mut [Inst], from: Reg, to: Reg) 
     let follows = |inst: &Inst| {
         let is_untouched = !(func.reads(inst) | func.writes(inst)).touches(to);
         let reads_plainly = func.call_of(inst).is_none()
+            && !inst.row().low_scalar
             && inst.uses().iter().all(|reg| *reg == from || !reg.overlaps(from));
         is_untouched && (reads_plainly || !func.reads(inst).touches(from))
     };

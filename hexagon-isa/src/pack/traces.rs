@@ -21,6 +21,8 @@ pub(super) struct Draft {
     pub insts: Vec<Inst>,
     /// For each jump, the registers that are live if it is taken.
     live: Vec<RegSet>,
+    /// For each instruction, what is live after it.
+    live_after: Vec<RegSet>,
     /// The jumps whose guard is dead afterwards, on both paths.
     frees_guard: Vec<bool>,
     ends_loop: Option<HardwareLoop>,
@@ -121,7 +123,9 @@ fn sole_return(func: &Function, block: Block) -> Option<Inst> {
 
 struct Late<'a> {
     frees_guard: &'a [bool],
+    live_after: &'a [RegSet],
     plan: &'a [u32],
+    is_straight: bool,
     compounds: bool,
     splits_muxes: bool,
     new_value_jumps: bool,
@@ -140,6 +144,11 @@ impl Policy for Late<'_> {
         self.splits_muxes
     }
 
+    fn is_last_read(&self, node: usize, reg: Reg) -> bool {
+        // A jump that it may have passed could need the register too.
+        !self.live_after[node].touches(reg) && self.is_straight
+    }
+
     fn allows_new_value_jump(&self, node: usize) -> bool {
         self.new_value_jumps && self.frees_guard[node]
     }
@@ -154,7 +163,9 @@ impl Draft {
     ) -> Draft {
         self.live.resize(self.insts.len(), RegSet::EMPTY);
         self.frees_guard.resize(self.insts.len(), false);
+        self.live_after.resize(self.insts.len(), RegSet::EMPTY);
         for (index, inst) in self.insts.iter().enumerate().rev() {
+            self.live_after[index] = live;
             if inst.kind() != Kind::Jump {
                 live = liveness.before(func, inst, live);
                 continue;
@@ -254,6 +265,8 @@ impl Draft {
             Exits { allows: &allows, predicate: speculate && target.is_on(Switch::IfConversion) };
         scheduler.dag.build(func, insts, Some(&exits), |_| None);
         let mut policy = Late {
+            live_after: &self.live_after[range.clone()],
+            is_straight: !insts.iter().any(|inst| inst.kind().is_branch()),
             frees_guard: &self.frees_guard[range],
             plan: &[],
             compounds: target.is_on(Switch::Compounds),

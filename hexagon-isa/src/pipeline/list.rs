@@ -3,7 +3,7 @@
 use super::pass::Pass;
 use super::pass::Run::{Fallible, Plain, Untidy, UntidyFallible, UntidyWithEnv, WithEnv};
 use crate::mir::{Function, Phase};
-use crate::opt::{loops, modulo, scalar, schedule, vectorize};
+use crate::opt::{division, loops, modulo, scalar, schedule, vectorize};
 use crate::target::settings::Switch::*;
 use crate::{pack, regalloc};
 use core::ops::RangeInclusive;
@@ -43,6 +43,8 @@ pub(super) const PASSES: &[Pass] = &[
     SIMPLIFY,
     PEEPHOLE,
     CSE,
+    Pass::switched("small-division", StrengthReduction, SSA, Plain(scalar::small_division::run))
+        .only_if(division::occurs_in),
     Pass::switched("remove-extends", RemoveExtends, SSA, Plain(scalar::remove_extends::run)),
     Pass::switched("short-copies", MemoryOpt, SSA, Untidy(scalar::short_copies::run))
         .grows().only_if(scalar::short_copies::applies).tidied_by(&[PEEPHOLE]),
@@ -72,8 +74,12 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("no-wrap", Versioning, SSA, Plain(loops::no_wrap::run)).grows().only_if(LOOPS),
     Pass::always("park", SSA, Fallible(|func, _| regalloc::park::run(func))),
     FLATTEN.tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE, FLATTEN, CSE]),
+    Pass::switched("search-hvx", Vectorizer, SSA, UntidyWithEnv(vectorize::hvx::search::run))
+        .grows().only_if(LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE]),
     Pass::switched("count-loops", HardwareLoops, SSA, UntidyWithEnv(loops::count::run))
         .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
+    Pass::switched("vectorize-hvx", Vectorizer, SSA, UntidyWithEnv(vectorize::hvx::run))
+        .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE, SIMPLIFY]),
     Pass::switched("vectorize", Vectorizer, SSA, UntidyWithEnv(vectorize::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, DEAD_CODE]),
     Pass::switched("unroll", Unrolling, SSA, UntidyWithEnv(loops::unroll::run))
@@ -144,6 +150,7 @@ pub(super) const PASSES: &[Pass] = &[
 const ORDER: &[(&str, &str, &str)] = &[
     ("remove-extends", "prove-alignment", "it needs the assumptions that the second drops"),
     ("wide-products", "gen-extract", "it looks for shifts and masks, not for fields"),
+    ("small-division", "reciprocal", "the second would divide by a constant at run time"),
     ("short-copies", "count-loops", "a loop that makes a call cannot be counted"),
     ("saturate", "if-convert", "it leaves arms empty"),
     ("vectorize", "halves", "the vectoriser has its own forms of what the second selects"),
@@ -155,7 +162,9 @@ const ORDER: &[(&str, &str, &str)] = &[
     ("hoist-masks", "count-loops", "a bound must be made outside its loop"),
     ("reciprocal", "count-loops", "a loop that calls a routine cannot be counted"),
     ("park", "count-loops", "the passes from there on compute liveness, which it keeps linear"),
-    ("count-loops", "vectorize", "it takes counted loops"),
+    ("search-hvx", "count-loops", "it copies loops, and starts them again part of the way through"),
+    ("count-loops", "vectorize-hvx", "it takes counted loops"),
+    ("vectorize-hvx", "vectorize", "the second takes the loops that are left for short counts"),
     ("vectorize", "unroll", "a vectorised loop has fewer iterations to write out"),
     ("vectorize", "strength-reduction", "the loops that it makes need pointers too"),
     ("prove-alignment", "version", "what is proved needs no test"),

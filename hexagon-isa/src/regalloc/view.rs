@@ -2,9 +2,9 @@
 
 use super::place::Places;
 use crate::analysis::Cfg;
-use crate::mir::{Exit, Function, Inst};
-use crate::target::abi::CALLEE_SAVED;
-use crate::target::{Bank, Class, Reg, RegSet};
+use crate::mir::{Exit, Fixed, Function, Inst};
+use crate::target::abi::{ALLOCATABLE_HVX, CALLEE_SAVED};
+use crate::target::{Bank, Class, LOW_WORDS, Reg, RegSet};
 use alloc::vec::Vec;
 use core::ops::Range;
 use regalloc2::{
@@ -13,8 +13,10 @@ use regalloc2::{
 };
 use smallvec::SmallVec;
 
-/// The bank that each of regalloc2's classes stands for.
-const BANKS: [Bank; 3] = [Bank::General, Bank::Predicate, Bank::Vector];
+/// regalloc2 has too few classes for all the banks, so it runs on two at a time: a bank of values as its
+/// integers, and their predicates as its floats.
+pub(super) const SCALARS: [Bank; 2] = [Bank::General, Bank::Predicate];
+pub(super) const VECTORS: [Bank; 2] = [Bank::Vector, Bank::VectorPredicate];
 /// regalloc2 counts spill slots in these, and aligns a larger one to its size.
 pub(super) const SLOT_BYTES: u32 = Bank::General.spill_bytes();
 
@@ -24,7 +26,8 @@ pub(super) const SLOT_BYTES: u32 = Bank::General.spill_bytes();
 fn numbered(reg: Reg) -> PReg {
     let number = reg.number() as usize;
     match reg.class() {
-        Class::Pred => PReg::new(number % 2 * 31 + number / 2, RegClass::Float),
+        Class::Vector => PReg::new(2 * number, RegClass::Int),
+        Class::Pred | Class::VectorPred => PReg::new(number % 2 * 31 + number / 2, RegClass::Float),
         _ if number < 16 => PReg::new(number * 4, RegClass::Int),
         // These lie together at the top, so that they are taken in order and few need saving.
         _ => PReg::new(CALLEE_SAVED_NUMBERS[number - 16], RegClass::Int),
@@ -33,14 +36,19 @@ fn numbered(reg: Reg) -> PReg {
 
 const CALLEE_SAVED_NUMBERS: [usize; 13] = [46, 47, 49, 50, 51, 53, 54, 55, 57, 58, 59, 61, 62];
 
-pub(super) fn physical(reg: PReg) -> Reg {
+pub(super) fn scratch(banks: [Bank; 2]) -> Reg {
+    if banks == VECTORS { Reg::SCRATCH_VECTOR } else { Reg::SCRATCH }
+}
+
+pub(super) fn physical(banks: [Bank; 2], reg: PReg) -> Reg {
     let number = reg.hw_enc();
     match reg.class() {
+        RegClass::Int if banks == VECTORS => Reg::physical(Class::Vector, number as u32 / 2),
         RegClass::Int if number.is_multiple_of(4) => Reg::word(number as u32 / 4),
         RegClass::Int => {
             Reg::word(16 + CALLEE_SAVED_NUMBERS.partition_point(|&n| n < number) as u32)
         }
-        _ => Reg::pred((number % 31 * 2 + number / 31) as u32),
+        _ => Reg::physical(banks[1].single(), (number % 31 * 2 + number / 31) as u32),
     }
 }
 
@@ -48,24 +56,24 @@ fn numbered_set(set: RegSet) -> PRegSet {
     set.iter().map(numbered).collect()
 }
 
-pub(super) fn machine(allocatable: RegSet) -> MachineEnv {
+pub(super) fn machine(view: &View) -> MachineEnv {
     // Only p0 and p1 can be in a compound jump.
-    let short_predicates = RegSet::of(&[Reg::pred(0), Reg::pred(1)]);
-    let classes =
-        |words, predicates| [numbered_set(words), numbered_set(predicates), PRegSet::empty()];
+    let spared = CALLEE_SAVED | RegSet::of(&[Reg::pred(2), Reg::pred(3)]);
+    let classes = |set: RegSet| {
+        let [values, predicates] = view.banks.map(|bank| numbered_set(set & RegSet::bank(bank)));
+        [values, predicates, PRegSet::empty()]
+    };
     MachineEnv {
-        preferred_regs_by_class: classes(allocatable - CALLEE_SAVED, short_predicates),
-        non_preferred_regs_by_class: classes(
-            allocatable & CALLEE_SAVED,
-            RegSet::PREDICATES - short_predicates,
-        ),
-        scratch_by_class: [Some(numbered(Reg::SCRATCH)), None, None],
+        preferred_regs_by_class: classes(view.allocatable - spared),
+        non_preferred_regs_by_class: classes(view.allocatable & spared),
+        scratch_by_class: [Some(numbered(scratch(view.banks))), None, None],
         fixed_stack_slots: Vec::new(),
     }
 }
 
 fn virtual_reg(reg: Reg) -> VReg {
-    let class = if reg.class() == Class::Pred { RegClass::Float } else { RegClass::Int };
+    let is_predicate = matches!(reg.class(), Class::Pred | Class::VectorPred);
+    let class = if is_predicate { RegClass::Float } else { RegClass::Int };
     VReg::new(reg.unit() - Reg::FIRST_VIRTUAL, class)
 }
 
@@ -94,8 +102,9 @@ enum Role {
     Return,
 }
 
-#[derive(Default)]
 pub(super) struct View {
+    banks: [Bank; 2],
+    allocatable: RegSet,
     blocks: Vec<BlockView>,
     /// For each instruction: where its operands end, its role, and what it clobbers.
     insts: Vec<(u32, Role, RegSet)>,
@@ -112,8 +121,14 @@ fn extended<T>(list: &mut Vec<T>, more: impl Iterator<Item = T>) -> Range<usize>
 }
 
 impl View {
-    pub fn new(func: &Function, cfg: &Cfg, places: &Places, allocatable: RegSet) -> View {
-        let mut view = View { registers: func.units() - Reg::FIRST_VIRTUAL, ..View::default() };
+    pub fn new(func: &Function, cfg: &Cfg, places: &Places, banks: [Bank; 2]) -> View {
+        let all = func.frame.allocatable | RegSet::PREDICATES | ALLOCATABLE_HVX;
+        let allocatable = all & (RegSet::bank(banks[0]) | RegSet::bank(banks[1]));
+        let (blocks, insts, operands, neighbours, values) = Default::default();
+        let registers = func.units() - Reg::FIRST_VIRTUAL;
+        let mut view =
+            View { banks, allocatable, blocks, insts, operands, neighbours, values, registers };
+        let is_seen = |reg: &Reg| banks.contains(&reg.bank());
         let index_of = |block| Block::new(cfg.position(block));
         let read = |reg: Reg| operand(reg, places.of(reg), OperandKind::Use, OperandPos::Early);
         for &block in &func.order {
@@ -121,20 +136,21 @@ impl View {
             let first = view.insts.len();
             let params = data.params.iter().flat_map(|param| param.parts());
             let placed = params.filter(|&part| places.of(part).is_some());
-            if !extended(&mut view.operands, placed.map(read)).is_empty() {
+            // Both runs must number the instructions alike.
+            if placed.clone().next().is_some() {
+                view.operands.extend(placed.filter(is_seen).map(read));
                 view.insts.push((view.operands.len() as u32, Role::Marker, RegSet::EMPTY));
             }
             for inst in &data.insts {
-                view.push_operands(inst, places, allocatable);
-                let clobbers =
-                    view.push_convention(func, inst) & (allocatable | RegSet::PREDICATES);
+                view.push_operands(inst, places);
+                let clobbers = view.push_convention(func, inst) & allocatable;
                 view.insts.push((view.operands.len() as u32, Role::Plain, clobbers));
             }
             let role = if data.exit == Exit::None { Role::Return } else { Role::Branch };
             match view.insts[first..].last_mut() {
                 Some(last) if matches!(data.exit, Exit::None | Exit::Invoke) => last.1 = role,
                 _ => {
-                    view.operands.extend(data.exit_operand().map(read));
+                    view.operands.extend(data.exit_operand().filter(is_seen).map(read));
                     view.insts.push((view.operands.len() as u32, role, RegSet::EMPTY));
                 }
             }
@@ -148,9 +164,12 @@ impl View {
                 ),
                 params: extended(
                     &mut view.values,
-                    data.params.iter().flat_map(|r| r.parts()).map(virtual_reg),
+                    data.params.iter().flat_map(|r| r.parts()).filter(is_seen).map(virtual_reg),
                 ),
-                args: extended(&mut view.values, args.flat_map(|r| r.parts()).map(virtual_reg)),
+                args: extended(
+                    &mut view.values,
+                    args.flat_map(|r| r.parts()).filter(is_seen).map(virtual_reg),
+                ),
                 cold: data.cold,
             });
         }
@@ -162,8 +181,9 @@ impl View {
     }
 
     /// Lists the inputs in the order of `Inst::map_uses`, then the results.
-    fn push_operands(&mut self, inst: &Inst, places: &Places, allocatable: RegSet) {
-        let fixed = pairs_without_places(inst, places, allocatable);
+    fn push_operands(&mut self, inst: &Inst, places: &Places) {
+        let (fixed, banks) = (pairs_without_places(inst, places, self.allocatable), self.banks);
+        let is_seen = move |reg: &Reg| reg.is_virtual() && banks.contains(&reg.bank());
         let place_of = |list: &[(Reg, Reg)], reg| {
             list.iter().find(|entry| entry.0 == reg).map(|entry| entry.1)
         };
@@ -176,8 +196,12 @@ impl View {
         let start = self.operands.len();
         let guard = inst.guard.map(|guard| guard.pred);
         let inputs = inst.uses().iter().copied().chain(guard).chain([inst.otherwise]);
-        for (part, at) in inputs.filter(|reg| reg.is_virtual()).flat_map(parts) {
-            let input = operand(part, at, OperandKind::Use, OperandPos::Early);
+        for (part, at) in inputs.filter(is_seen).flat_map(parts) {
+            let mut input = operand(part, at, OperandKind::Use, OperandPos::Early);
+            if at.is_none() && inst.row().low_scalar && part.class() == Class::Word {
+                let limit = OperandConstraint::Limit(numbered(Reg::word(LOW_WORDS)).hw_enc());
+                input = Operand::new(input.vreg(), limit, input.kind(), input.pos());
+            }
             self.operands.push(match at {
                 // regalloc2 may split two reads of one value into rivals for the same register,
                 // and then panics. So the second read only states the place that the first gets.
@@ -188,7 +212,7 @@ impl View {
             });
         }
         let position = if inst.row().early_defs { OperandPos::Early } else { OperandPos::Late };
-        for &def in inst.defs().iter().filter(|def| def.is_virtual()) {
+        for &def in inst.defs().iter().filter(|def| is_seen(def)) {
             let is_free = !def.is_pair() && places.of(def).is_none();
             if let Some((_, input)) = inst.ties().find(|tie| tie.0 == def && is_free) {
                 let index = self.tied_index(start, inst, input);
@@ -208,16 +232,21 @@ impl View {
         }
         let fields = &inst.row().regs[inst.defs().len()..];
         let before = fields.iter().zip(inst.uses()).take_while(|(field, _)| field.tied.is_none());
-        before.filter(|(_, reg)| reg.is_virtual()).map(|(_, reg)| reg.units().len()).sum()
+        before
+            .filter(|(_, reg)| reg.is_virtual() && self.banks.contains(&reg.bank()))
+            .map(|(_, reg)| reg.units().len())
+            .sum()
     }
 
     /// Lists a call's arguments and results, and returns what else it changes.
     fn push_convention(&mut self, func: &Function, inst: &Inst) -> RegSet {
         let Some(call) = func.call_of(inst) else { return RegSet::EMPTY };
-        for arg in &call.args {
+        let banks = self.banks;
+        let is_seen = |fixed: &&Fixed| banks.contains(&fixed.value.bank());
+        for arg in call.args.iter().filter(is_seen) {
             self.operands.push(Operand::reg_fixed_use(virtual_reg(arg.value), numbered(arg.place)));
         }
-        for result in &call.results {
+        for result in call.results.iter().filter(is_seen) {
             self.operands
                 .push(Operand::reg_fixed_def(virtual_reg(result.value), numbered(result.place)));
         }
@@ -232,7 +261,9 @@ fn pairs_without_places(
     allocatable: RegSet,
 ) -> SmallVec<[(Reg, Reg); 4]> {
     let mut fixed: SmallVec<[(Reg, Reg); 4]> = SmallVec::new();
-    let lacks_place = |reg: &Reg| reg.is_pair() && places.of(*reg).is_none();
+    let lacks_place = |reg: &Reg| {
+        reg.is_pair() && allocatable.meets(RegSet::bank(reg.bank())) && places.of(*reg).is_none()
+    };
     if !inst.regs.iter().any(lacks_place) {
         return fixed;
     }
@@ -306,7 +337,7 @@ impl regalloc2::Function for View {
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {
-        (BANKS[class as usize].spill_bytes() / SLOT_BYTES) as usize
+        self.banks.get(class as usize).map_or(1, |bank| bank.spill_bytes() / SLOT_BYTES) as usize
     }
 
     fn is_block_cold(&self, block: Block) -> bool {

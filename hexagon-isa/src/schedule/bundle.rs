@@ -1,7 +1,7 @@
 //! What fits in one packet, and the order of its words.
 
 use crate::mir::Placed;
-use crate::target::{Demand, Kind, PACKET_WORDS, Reg, Row, Slots, Units};
+use crate::target::{Class, Demand, Kind, PACKET_WORDS, Reg, Row, Slots, Units};
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,7 @@ fn forbids(a: &Placed, b: &Placed) -> bool {
         || second.kind == Kind::Jump
             && (second.slots == Slots::ZERO || second.lone_branch && b.dot_new);
     stands_alone(first)
+        || first.unaligned && second.bytes != 0
         || excludes_stores(first) && second.kind.is_store()
         || first.kind == Kind::Loop && spoils_loop_set_up
         || first.kind.is_branch()
@@ -59,6 +60,26 @@ impl Bundle {
         true
     }
 
+    /// Lets the packet read the result of the vector load from `origin`, if nothing in it reads the old value.
+    /// If `is_last`, nothing else will read it, and the load needs no unit to write it.
+    pub fn pass_on(&mut self, origin: u32, is_last: bool) -> Option<()> {
+        let index = self.items.iter().position(|item| item.origin == origin)?;
+        let load = self.items[index].inst;
+        let reads = |item: &Placed| {
+            item.inst
+                .uses()
+                .iter()
+                .chain([&item.inst.otherwise])
+                .any(|reg| reg.overlaps(load.def()))
+        };
+        if !load.op.feeds_its_packet() && self.items.iter().any(reads) {
+            return None;
+        }
+        self.items[index].inst.op =
+            if is_last { load.op.passing_load() } else { load.op.current_load() }?;
+        Some(())
+    }
+
     pub fn remove(&mut self, index: usize) -> Placed {
         self.words -= self.items[index].inst.words() as u8;
         self.items.remove(index)
@@ -82,11 +103,26 @@ impl Bundle {
 
     fn has_room(&self) -> bool {
         let mut demand = Demand::default();
-        self.items.iter().for_each(|item| demand.add_in(self.slots(item), 1));
+        for item in &self.items {
+            demand.add_in(self.slots(item), 1);
+            // An unaligned vector takes both memory slots.
+            if item.inst.row().unaligned {
+                demand.add_in(Slots::LOWER, 1);
+            }
+        }
         let rows = self.items.iter().map(|item| item.inst.row());
         demand.packets() == 1
             && rows.clone().filter(|row| row.kind.is_branch()).count() <= 2
             && Units::suffice(rows)
+            && !self.overruns_qemu()
+    }
+
+    /// QEMU 7.2 crashes on two compare-and-jump compounds beside two other writes of predicates.
+    fn overruns_qemu(&self) -> bool {
+        let insts = || self.items.iter().map(|item| &item.inst);
+        self.items.len() == 4
+            && insts().all(|inst| inst.defs().iter().any(|def| def.class() == Class::Pred))
+            && insts().filter(|inst| inst.kind().is_branch()).count() == 2
     }
 
     /// The items in word order. Each word takes the highest slot left that can run it.

@@ -18,6 +18,8 @@ pub(crate) enum Way {
     Split,
     /// Become a new-value store.
     NewValue,
+    /// Have the other, a vector load, take its `.cur` or `.tmp` form.
+    Current,
     /// Run only if the other, a branch or a trap, does not.
     Guarded,
     /// Address the new frame from the old SP.
@@ -56,17 +58,31 @@ pub(crate) fn data_dependence(
     if producer.kind() == Kind::Call {
         return (Way::Never, 1);
     }
-    if operand.is_none() && reg.class() == Class::Pred && !row.late && reader.kind != Kind::Call {
+    let takes_new = reader.kind != Kind::Call && !reader.is_hvx();
+    if operand.is_none() && reg.class() == Class::Pred && !row.late && takes_new {
         return (Way::DotNew, 0);
     }
     if reg.class() == Class::Pred && !row.late && consumer.mux().is_some() {
         return (Way::Split, 0);
     }
+    let is_plain_operand =
+        operand.is_some_and(|n| reader.regs[n].tied.is_none()) && reader.kind.is_pure();
+    if row.rounds_address()
+        && is_plain_operand
+        && producer.defs().first() == Some(&reg)
+        && reg.class() == Class::Vector
+    {
+        return (Way::Current, 0);
+    }
+    let makes_it = match reader.is_hvx() {
+        true => row.kind.is_pure() && producer.guard.is_none(),
+        false => producer.defs().first() == Some(&reg),
+    };
     let forwards = operand.is_some()
         && operand == reader.stored_operand()
         && reader.new_value.is_some()
         && row.kind != Kind::Store
-        && producer.defs().first() == Some(&reg)
+        && makes_it
         && producer.guard.is_none_or(|guard| consumer.guard == Some(guard));
     if forwards {
         (Way::NewValue, 0)

@@ -5,6 +5,7 @@
 //! unless waiting would cost a packet and save no cycle. Each step looks at every ready instruction,
 //! so the stretches are kept to `WINDOW` instructions.
 
+use super::dag::Dependence;
 use super::{Bundle, Dag, Way, fusion};
 use crate::mir::{Guard, Inst, Operand, Placed};
 use crate::target::{Class, Kind, Op, Reg};
@@ -35,6 +36,11 @@ pub(crate) trait Policy {
 
     /// Whether a mux may become conditional transfers, to share the packet of its compare.
     fn splits_muxes(&self) -> bool {
+        false
+    }
+
+    /// Whether `reg` is dead once `node` has read it.
+    fn is_last_read(&self, _node: usize, _reg: Reg) -> bool {
         false
     }
 
@@ -217,7 +223,10 @@ impl Scheduler {
             if node.refused > self.packet || is_held {
                 continue;
             }
-            if self.form(insts, index).is_some_and(|item| self.try_add(item, policy)) {
+            if self
+                .form(insts, index)
+                .is_some_and(|item| self.try_add_after_load(insts, item, policy))
+            {
                 self.cycle = self.cycle.max(node.rested);
                 self.retire(insts, policy, index);
                 return true;
@@ -225,6 +234,33 @@ impl Scheduler {
             self.nodes[index].refused = self.packet + 1;
         }
         false
+    }
+
+    /// Adds `item`, which may read a vector that this packet loads.
+    fn try_add_after_load(&mut self, insts: &[Inst], item: Placed, policy: &impl Policy) -> bool {
+        let mut inputs =
+            self.dag.inputs(item.origin as usize).iter().filter(|_| item.inst.row().is_hvx());
+        let is_fresh = |edge: &&Dependence| {
+            edge.way == Way::Current && self.nodes[edge.from as usize].packet == self.packet
+        };
+        let Some(load) = inputs.find(is_fresh).map(|edge| edge.from) else {
+            return self.try_add(item, policy);
+        };
+        let (node, loaded) = (&self.nodes[load as usize], insts[load as usize].def());
+        let mut users =
+            self.outputs[node.first_output as usize..][..node.output_count as usize].iter();
+        let is_only_reader = users.all(|&(user, _)| {
+            let inst = &insts[user as usize];
+            user == item.origin
+                || !inst.uses().iter().chain([&inst.otherwise]).any(|reg| reg.overlaps(loaded))
+        });
+        let mut trial = self.bundle.clone();
+        let is_last = is_only_reader && policy.is_last_read(item.origin as usize, loaded);
+        let fits = trial.pass_on(load, is_last).is_some() && trial.try_add(item);
+        if fits {
+            self.bundle = trial;
+        }
+        fits
     }
 
     fn try_add(&mut self, item: Placed, policy: &impl Policy) -> bool {
@@ -294,7 +330,7 @@ impl Scheduler {
         {
             let partner = || self.bundle.items.iter().find(|other| other.origin == edge.from);
             match edge.way {
-                Way::Freely => {}
+                Way::Freely | Way::Current => {}
                 Way::DotNew | Way::Split => item.dot_new = true,
                 Way::NewValue => {
                     forwarded = Some(partner().filter(|other| !other.inst.kind().is_branch())?)
@@ -358,8 +394,7 @@ impl Scheduler {
     }
 
     fn try_new_value_jump(&mut self, insts: &[Inst], compare: usize, jump: usize) -> bool {
-        let here =
-            |edge: &&super::dag::Dependence| self.nodes[edge.from as usize].packet == self.packet;
+        let here = |edge: &&Dependence| self.nodes[edge.from as usize].packet == self.packet;
         let mut blocking =
             self.dag.inputs(compare).iter().filter(here).filter(|edge| edge.way != Way::Freely);
         let (Some(edge), None) = (blocking.next(), blocking.next()) else { return false };

@@ -2,20 +2,23 @@
 //!
 //! `tail` and `preserve_all` are our own; every other convention is the Hexagon C ABI.
 
-use super::{Class, Reg, RegSet, Routine};
+use super::{Class, Reg, RegSet, Routine, VECTOR_BYTES};
 use crate::error::Error;
 use alloc::format;
-use cranelift_codegen::ir::{ArgumentPurpose, Signature, Type};
+use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use smallvec::SmallVec;
 
 const ARGUMENT_REGISTERS: u32 = 6;
+const ARGUMENT_VECTORS: u32 = 16;
 const C_RESULT_REGISTERS: u32 = 2;
 /// The most bytes of stack arguments, so that no sum of offsets in a frame overflows.
 const MAX_STACK_ARGUMENTS: u32 = 1 << 26;
 
 /// r0 to r27. The rest have jobs of their own.
 pub(crate) const ALLOCATABLE: RegSet = RegSet::words(0, 28);
+/// All but the scratch vector. No call preserves any.
+pub(crate) const ALLOCATABLE_HVX: RegSet = RegSet::HVX.without(Reg::SCRATCH_VECTOR);
 pub(crate) const CALLEE_SAVED: RegSet = RegSet::words(16, 28);
 /// Not even `preserve_all` keeps these.
 const NEVER_KEPT: RegSet =
@@ -29,8 +32,20 @@ pub(crate) const PAYLOADS: RegSet = RegSet::words(0, 2);
 /// Holds the target of an indirect tail call: neither an argument nor restored by the epilogue.
 pub(crate) const TAIL_CALL_TARGET: Reg = Reg::word(6);
 
+/// Whether it lives in HVX registers, if there are any.
+pub(crate) fn is_hvx_type(ty: Type) -> bool {
+    let has_lanes = ty.is_vector() && ty.lane_type().is_int() && ty.lane_bits() <= 32;
+    has_lanes && matches!(ty.bits(), 1024 | 2048)
+}
+
+/// For a type that lowering knows.
 pub(crate) fn class_of(ty: Type) -> Class {
-    if ty.bits() > 32 { Class::Pair } else { Class::Word }
+    match ty.bits() {
+        ..=32 => Class::Word,
+        1024 => Class::Vector,
+        2048 => Class::VectorPair,
+        _ => Class::Pair,
+    }
 }
 
 /// The allocatable registers that a callee must hand back unchanged.
@@ -54,15 +69,33 @@ pub(crate) enum Location {
     Memory(u32),
 }
 
-/// Hands out registers from r0 up. One that is skipped to align a pair stays unused.
+/// Hands out registers from r0 and v0 up. A word that is skipped to align a pair stays unused, but a
+/// vector does not.
 struct Registers {
     next: u32,
     end: u32,
+    vectors: RegSet,
 }
 
 impl Registers {
+    fn new(next: u32, end: u32) -> Registers {
+        Registers { next, end, vectors: RegSet::EMPTY }
+    }
+
+    fn take_vector(&mut self, class: Class) -> Option<Reg> {
+        let numbers = (0..ARGUMENT_VECTORS).step_by(1 + usize::from(class.is_pair()));
+        let free = numbers
+            .map(|number| Reg::physical(class, number))
+            .find(|&reg| !self.vectors.touches(reg))?;
+        self.vectors.insert(free);
+        Some(free)
+    }
+
     fn take(&mut self, ty: Type) -> Option<Reg> {
         let class = class_of(ty);
+        if class.bank().is_hvx() {
+            return self.take_vector(class);
+        }
         let reg =
             Reg::new(class, self.next.next_multiple_of(if class == Class::Pair { 2 } else { 1 }));
         self.next = (reg.units().end as u32).min(self.end);
@@ -79,6 +112,8 @@ pub(crate) struct Locations {
     pub result_bytes: u32,
     /// The bytes of stack arguments that the callee pops.
     pub popped: u32,
+    /// Whether the callee may count on SP being a multiple of 128, as C does if a vector is on the stack.
+    pub aligns_stack: bool,
 }
 
 impl Locations {
@@ -90,7 +125,7 @@ impl Locations {
             return Err(Error::unsupported("an `sret` parameter beside results in memory", None));
         }
         let next = u32::from(result_bytes > 0 || result_pointer.is_some());
-        let mut registers = Registers { next, end: ARGUMENT_REGISTERS };
+        let mut registers = Registers::new(next, ARGUMENT_REGISTERS);
         let mut params = SmallVec::new();
         let mut stack = 0u64;
         for (index, param) in signature.params.iter().enumerate() {
@@ -105,7 +140,7 @@ impl Locations {
                 _ if Some(index) == result_pointer => Location::Reg(Reg::word(0)),
                 _ => registers
                     .take(param.value_type)
-                    .map_or_else(|| on_stack(bytes, bytes), Location::Reg),
+                    .map_or_else(|| on_stack(bytes, bytes.min(VECTOR_BYTES as u32)), Location::Reg),
             });
         }
         if stack > MAX_STACK_ARGUMENTS.into() {
@@ -114,7 +149,12 @@ impl Locations {
             )));
         }
         let stack_bytes = (stack as u32).next_multiple_of(8);
+        let mut places = signature.params.iter().zip(&params);
+        let is_stacked_vector = |(param, place): (&AbiParam, &Location)| {
+            is_hvx_type(param.value_type) && matches!(place, Location::Memory(_))
+        };
         Ok(Locations {
+            aligns_stack: !is_tail && places.any(is_stacked_vector),
             params,
             results,
             stack_bytes,
@@ -127,7 +167,7 @@ impl Locations {
     fn results(signature: &Signature, is_tail: bool) -> (SmallVec<[Location; 2]>, u32) {
         let types = || signature.returns.iter().map(|result| result.value_type);
         let end = if is_tail { ARGUMENT_REGISTERS } else { C_RESULT_REGISTERS };
-        let mut registers = Registers { next: 0, end };
+        let mut registers = Registers::new(0, end);
         if let Some(all) = types().map(|ty| registers.take(ty).map(Location::Reg)).collect() {
             return (all, 0);
         }

@@ -12,6 +12,7 @@ const TEMPORARIES: usize = 4;
 pub(crate) const fn at_once(bank: Bank) -> usize {
     match bank {
         Bank::General => ALLOCATABLE.len() - SLACK,
+        Bank::Vector => RegSet::bank(bank).len() - 1 - SLACK,
         _ => RegSet::bank(bank).len(),
     }
 }

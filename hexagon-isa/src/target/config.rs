@@ -69,7 +69,7 @@ impl Target {
             ("bb_padding_log2_minus_one", "0"),
         ];
         // The caller replaces a NaN, if it has to.
-        let isa_flags = self.isa_flags.with(Switch::HardwareNan);
+        let isa_flags = self.isa_flags.with(Switch::HardwareNan, true).with(Switch::Hvx, false);
         Target::new(changed(self.flags(), &changes), isa_flags)
     }
 }

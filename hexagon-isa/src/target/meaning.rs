@@ -1,6 +1,6 @@
 //! What an instruction computes, as an expression that each analysis evaluates in its own way.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Operator {
     Add,
     Sub,
@@ -19,6 +19,7 @@ pub(crate) enum Operator {
     Smin,
     Smax,
     Umin,
+    Umax,
     Either,
     Eq,
     Ne,
@@ -51,6 +52,7 @@ impl Operator {
             Self::Smin => a.min(b),
             Self::Smax => a.max(b),
             Self::Umin => ua.min(ub) as i32,
+            Self::Umax => ua.max(ub) as i32,
             Self::Either => return (a == b).then_some(a),
             Self::Eq => (a == b).into(),
             Self::Ne => (a != b).into(),

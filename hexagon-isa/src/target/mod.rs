@@ -5,6 +5,7 @@ pub(crate) mod abi;
 pub(crate) mod budget;
 mod config;
 pub(crate) mod duplex;
+mod hvx;
 mod latency;
 mod meaning;
 mod packet;
@@ -19,6 +20,7 @@ pub(crate) mod tests;
 mod word;
 
 pub(crate) use config::Target;
+pub(crate) use hvx::{LOW_WORDS, VECTOR_BYTES};
 pub(crate) use meaning::{Domain, Expr, Operator};
 pub(crate) use packet::Packet;
 pub(crate) use reg::{Bank, Class, PerBank, Reg, RegSet};

@@ -91,15 +91,22 @@ impl Packet {
     /// Adds `word`, naming the register of its new value if it has a producer.
     fn push(&mut self, mut word: Word) {
         if let Some(operand) = word.op.row().new_value_operand() {
-            let producer = self.producer(self.words.len(), word.distance);
-            word.regs[operand] = producer.map_or(Reg::NONE, |producer| producer.regs[0]);
+            let is_high = word.op.row().is_hvx() && word.distance & 1 == 1;
+            let made = self.producer(self.words.len(), &word).map(|producer| producer.regs[0]);
+            let part = |reg: Reg| {
+                if word.op.row().is_hvx() { reg.parts().nth(is_high.into()) } else { Some(reg) }
+            };
+            word.regs[operand] = made.and_then(part).unwrap_or(Reg::NONE);
         }
         self.words.push(word);
     }
 
-    /// The instruction `distance` before the one at `index`, if there is one and it has a result.
-    pub fn producer(&self, index: usize, distance: u8) -> Option<&Word> {
-        let before = self.words[..index].get(index.checked_sub(distance.into())?)?;
+    /// The instruction that makes the new value of `word`, which is at `index`, if there is one and it has a result.
+    pub fn producer(&self, index: usize, word: &Word) -> Option<&Word> {
+        let is_hvx = word.op.row().is_hvx();
+        let mut counted =
+            self.words[..index].iter().rev().filter(|other| !is_hvx || other.op.row().is_hvx());
+        let before = counted.nth(usize::from(word.distance >> u8::from(is_hvx)).checked_sub(1)?)?;
         (before.op.row().defs > 0).then_some(before)
     }
 

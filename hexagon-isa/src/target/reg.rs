@@ -42,8 +42,12 @@ impl Bank {
         }
     }
 
+    pub const fn is_hvx(self) -> bool {
+        matches!(self, Bank::Vector | Bank::VectorPredicate)
+    }
+
     /// The class of one of its units.
-    const fn single(self) -> Class {
+    pub const fn single(self) -> Class {
         Class::from_bits(2 * self as u32)
     }
 }
@@ -122,6 +126,8 @@ impl Reg {
     pub const PINNED: Reg = Reg::word(27);
     /// Never allocated: for move cycles, predicate spills, traps and the prologue.
     pub const SCRATCH: Reg = Reg::word(28);
+    /// The same for vectors and their predicates.
+    pub const SCRATCH_VECTOR: Reg = Reg::physical(Class::Vector, 31);
     pub const SP: Reg = Reg::word(29);
     pub const FP: Reg = Reg::word(30);
     pub const LR: Reg = Reg::word(31);
@@ -259,6 +265,7 @@ pub(crate) struct RegSet(u128);
 impl RegSet {
     pub const EMPTY: RegSet = RegSet(0);
     pub const PREDICATES: RegSet = RegSet::bank(Bank::Predicate);
+    pub const HVX: RegSet = RegSet::bank(Bank::Vector).union(RegSet::bank(Bank::VectorPredicate));
     pub const LOOPS: RegSet = RegSet::bank(Bank::Loop);
 
     pub const fn bank(bank: Bank) -> RegSet {
@@ -280,6 +287,10 @@ impl RegSet {
     /// The words from r`start` up to, but not including, r`end`.
     pub const fn words(start: u32, end: u32) -> RegSet {
         RegSet((1 << end) - (1 << start))
+    }
+
+    pub const fn without(self, reg: Reg) -> RegSet {
+        RegSet(self.0 & !RegSet::single(reg).0)
     }
 
     pub const fn union(self, other: RegSet) -> RegSet {

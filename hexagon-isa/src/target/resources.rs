@@ -45,6 +45,14 @@ impl Slots {
 pub(crate) struct Units(pub(super) u8);
 
 impl Units {
+    /// The sets that bound a schedule: the multipliers, the shifter, the permuter, all four, and the load.
+    const GROUPS: [Units; 5] =
+        [Units(0b11), Units(0b100), Units(0b1000), Units(0b1111), Units(0b1_0000)];
+
+    pub fn bits(self) -> u8 {
+        self.0
+    }
+
     /// Whether each of `rows` can have one of its sets of units to itself.
     pub fn suffice<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> bool {
         Units::default().leave_enough(rows.map(|row| row.units).filter(|sets| !sets.is_empty()))
@@ -65,6 +73,8 @@ pub(crate) struct Demand {
     confined: [u32; Slots::ALL_SETS.len()],
     /// In halves of a packet, since a memop allows no other store.
     stores: u32,
+    /// For each of [`Units::GROUPS`], how many of its units they take at the least.
+    units: [u32; Units::GROUPS.len()],
 }
 
 impl Demand {
@@ -72,6 +82,12 @@ impl Demand {
     pub fn add(&mut self, row: &Row, words: usize) {
         self.add_in(row.slots, words);
         self.stores += u32::from(row.kind.is_store()) + u32::from(row.kind == Kind::Memop);
+        if row.unaligned {
+            self.add_in(Slots::LOWER, 1);
+        }
+        for (count, group) in self.units.iter_mut().zip(Units::GROUPS).filter(|_| row.is_hvx()) {
+            *count += row.units.iter().map(|set| (set.0 & group.0).count_ones()).min().unwrap_or(0);
+        }
     }
 
     /// The same for one that is held to `slots`.
@@ -85,8 +101,12 @@ impl Demand {
     pub fn remove(&mut self, row: &Row, words: usize) {
         let mut one = Demand::default();
         one.add(row, words);
-        let totals = self.confined.iter_mut().chain([&mut self.words, &mut self.stores]);
-        let parts = one.confined.into_iter().chain([one.words, one.stores]);
+        let totals = self
+            .confined
+            .iter_mut()
+            .chain([&mut self.words, &mut self.stores])
+            .chain(&mut self.units);
+        let parts = one.confined.into_iter().chain([one.words, one.stores]).chain(one.units);
         totals.zip(parts).for_each(|(total, part)| *total = total.saturating_sub(part));
     }
 
@@ -116,7 +136,14 @@ impl Demand {
     fn quarters(&self) -> u32 {
         let sets = self.confined.iter().zip(Slots::ALL_SETS);
         let crowding = sets.map(|(count, set)| count * (4 / set.len() as u32));
-        crowding.fold((self.words * (4 / PACKET_WORDS as u32)).max(2 * self.stores), u32::max)
+        let units = self
+            .units
+            .iter()
+            .zip(Units::GROUPS)
+            .map(|(count, group)| count * 4 / group.0.count_ones());
+        crowding
+            .chain(units)
+            .fold((self.words * (4 / PACKET_WORDS as u32)).max(2 * self.stores), u32::max)
     }
 }
 

@@ -131,6 +131,8 @@ pub(crate) struct Row {
     pub lone_store: bool,
     pub early_defs: bool,
     pub commutes: bool,
+    pub low_scalar: bool,
+    pub unaligned: bool,
 }
 
 impl Row {

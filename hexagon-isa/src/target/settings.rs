@@ -21,6 +21,7 @@ macro_rules! switches {
 
 switches! {
     Checkers "enable_checkers" false "Check SSA form after every pass, the register allocation, the meaning of the scheduled code, and every packet.",
+    Hvx "has_hvx" false "Use the 128-byte vector unit, which some cores lack.",
     LongCalls "long_calls" false "Give every direct call a 32-bit range, not 8 MiB.",
     HardwareNan "enable_hardware_nan" false "Leave the all-ones NaN of Hexagon's arithmetic, which CLIF does not allow.",
     GenPredicate "enable_gen_predicate" true "Keep logic on comparison results in predicate registers.",
@@ -84,6 +85,11 @@ impl Flags {
         self.cpu
     }
 
+    /// Whether code may use the vector unit.
+    pub fn has_hvx(&self) -> bool {
+        self.is_on(Switch::Hvx)
+    }
+
     /// Every setting with its current value.
     pub fn iter(&self) -> impl Iterator<Item = Setting> + use<> {
         let cpu = Setting {
@@ -102,8 +108,8 @@ impl Flags {
         self.switches >> switch as u32 & 1 == 1
     }
 
-    pub(crate) fn with(mut self, switch: Switch) -> Self {
-        self.set_bit(switch as usize, true);
+    pub(crate) fn with(mut self, switch: Switch, on: bool) -> Self {
+        self.set_bit(switch as usize, on);
         self
     }
 

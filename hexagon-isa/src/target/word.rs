@@ -1,6 +1,6 @@
 //! One instruction word: encoding, decoding and printing.
 
-use super::{CANDIDATES, Class, ImmField, MAX_REGS, Op, Reg, Token};
+use super::{CANDIDATES, Class, ImmField, LOW_WORDS, MAX_REGS, Op, Reg, Token};
 use core::fmt;
 
 /// An instruction as the hardware sees it: the exact row, and the value of each of its fields.
@@ -14,7 +14,8 @@ pub(crate) struct Word {
     pub negated: bool,
     pub dot_new: bool,
     pub taken: bool,
-    /// How many instructions back the producer of a new value is, extenders not counted.
+    /// How many instructions back the producer of a new value is, extenders not counted. For a vector it is
+    /// twice that, counting HVX's alone, plus one for the high half of a pair.
     pub distance: u8,
     /// Whether a constant extender comes before it.
     pub extended: bool,
@@ -114,12 +115,14 @@ impl Word {
         let mut bits = row.bits;
         for (field, &reg) in row.regs.iter().zip(&self.regs) {
             if field.new_value {
-                fits &= (1..=3).contains(&self.distance);
+                fits &=
+                    (1..=3).contains(&(self.distance >> u8::from(field.class == Class::Vector)));
                 bits |= deposit(self.distance.into(), field.mask);
             } else {
                 fits &= reg.class() == field.class && reg.is_some() && !reg.is_virtual();
                 fits &=
                     (!row.compact || reg.is_compact()) && !(reg.is_pair() && reg.unit() & 1 == 1);
+                fits &= !row.low_scalar || field.class != Class::Word || reg.number() < LOW_WORDS;
                 fits &= field.tied.is_none_or(|def| self.regs[usize::from(def)] == reg);
                 bits |= encode_reg(field.mask, reg, row.compact);
             }
@@ -194,6 +197,8 @@ impl Word {
                 match symbol {
                     Some(symbol) if field.extendable => write!(out, "{symbol}"),
                     _ if field.pc_relative => write!(out, ".{value:+}"),
+                    // The offset of a vector is written in vectors.
+                    _ if row.is_hvx() => write!(out, "{}", value >> field.scale),
                     _ => write!(out, "{value}"),
                 }
             }

@@ -7,9 +7,8 @@
 use crate::tools::{Folder, compile};
 use std::fmt::Write;
 
-const SIGNATURES: u64 = 100;
-const CELL: usize = 32;
-const RESULT_CELL: usize = 15 * CELL;
+const CELL: usize = 256;
+const RESULT_CELL: usize = 23 * CELL;
 
 /// A C type, with the CLIF type and attribute that stand for it.
 #[derive(Clone, Copy)]
@@ -27,6 +26,17 @@ const SCALARS: [Scalar; 11] = [
     Scalar("double", "f64", ""),
     Scalar("TwoShorts", "i32", ""),
     Scalar("TwoInts", "i64", ""),
+];
+
+/// HVX's vectors and pairs, and enough else to fill the words and move the stack.
+const WITH_VECTORS: [Scalar; 7] = [
+    Scalar("Bytes", "i8x128", ""),
+    Scalar("Words", "i32x32", ""),
+    Scalar("HalfPair", "i16x128", ""),
+    Scalar("WordPair", "i32x64", ""),
+    Scalar("int32_t", "i32", ""),
+    Scalar("int64_t", "i64", ""),
+    Scalar("int8_t", "i8", "sext"),
 ];
 
 #[derive(Clone, Copy)]
@@ -58,15 +68,20 @@ const PRELUDE: &str = r#"#include "support.h"
     typedef struct { int32_t a[5]; } FiveInts;
     typedef struct { int64_t a, b; } TwoLongs;
     typedef struct { int32_t a, b; int64_t c, d; } Mixed;
-    _Alignas(8) unsigned char in[512], out[512], expected[512];
-    static void keep(void) { memcpy(expected, out, 512), memset(out, 0, 512); }
+    typedef int8_t Bytes __attribute__((vector_size(128)));
+    typedef int32_t Words __attribute__((vector_size(128)));
+    typedef int16_t HalfPair __attribute__((vector_size(256)));
+    typedef int32_t WordPair __attribute__((vector_size(256)));
+    enum { SIZE = 24 * 256 };
+    _Alignas(256) unsigned char in[SIZE], out[SIZE], expected[SIZE];
+    static void keep(void) { memcpy(expected, out, SIZE), memset(out, 0, SIZE); }
     static int agrees(void) {
         int same = 1;
-        for (int i = 0; i < 512; i++) same &= out[i] == expected[i], out[i] = 0;
+        for (int i = 0; i < SIZE; i++) same &= out[i] == expected[i], out[i] = 0;
         return same;
     }
     static void fill(uint32_t seed) {
-        for (int i = 0; i < 512; i++) in[i] = (seed = seed * 1664525 + 1013904223) >> 24;
+        for (int i = 0; i < SIZE; i++) in[i] = (seed = seed * 1664525 + 1013904223) >> 24;
     }
 "#;
 
@@ -163,6 +178,19 @@ impl Signature {
         let mut signature = Self { params, padded: Vec::new(), result, results };
         signature.follow_the_manual();
         signature
+    }
+
+    fn with_vectors(seed: u64) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let count = rng.usize(..RESULT_CELL / CELL);
+        let params = (0..count).map(|_| Value::Scalar(rng.choice(WITH_VECTORS).unwrap())).collect();
+        let result = rng.choice(WITH_VECTORS).unwrap();
+        Self {
+            params,
+            padded: vec![false; count],
+            result: Some(Value::Scalar(result)),
+            results: vec![(result, 0)],
+        }
     }
 
     /// Does what docs/abi.md asks of a front end, since `sarg` says nothing of alignment.
@@ -302,9 +330,17 @@ impl Signature {
 
 #[test]
 fn generated_signatures_agree_with_clang_in_both_directions() {
+    compare((0..100).map(Signature::generate), "", "has_hvx=false");
+}
+
+#[test]
+fn so_do_those_with_vectors_of_hvx() {
+    compare((0..40).map(Signature::with_vectors), "-mhvx -mhvx-length=128b", "has_hvx");
+}
+
+fn compare(signatures: impl Iterator<Item = Signature>, c_flags: &str, setting: &str) {
     let (mut c, mut clif, mut calls) = (PRELUDE.to_owned(), String::new(), String::new());
-    for n in 0..SIGNATURES {
-        let signature = Signature::generate(n);
+    for (n, signature) in (0..).zip(signatures) {
         c += &signature.c(n);
         clif += &signature.callee(n);
         clif += &signature.caller("our_caller", "call_indirect sig0, v2", n);
@@ -312,10 +348,10 @@ fn generated_signatures_agree_with_clang_in_both_directions() {
         write!(calls, "test{n}();").unwrap();
     }
     let folder = Folder::new();
-    let flags = "-fno-strict-aliasing -fno-inline-functions";
+    let flags = &format!("-fno-strict-aliasing -fno-inline-functions {c_flags}");
     folder.clang("main.c", &format!("{c} void test(void) {{ {calls} }}"), flags);
     for level in ["opt_level=speed", "opt_level=none"] {
-        folder.write_object("ours.o", &compile(&clif, &[level]));
+        folder.write_object("ours.o", &compile(&clif, &[level, setting]));
         folder.link_and_pass("ours.o");
     }
 }

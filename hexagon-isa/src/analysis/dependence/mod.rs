@@ -14,8 +14,8 @@ pub(crate) use extents::{Extents, Span};
 pub(crate) use order::{memory_distance, relies_on, touches_memory};
 pub(crate) use streams::{Stream, Streams};
 
-use crate::mir::{Area, Group, Inst, Link};
-use crate::target::Kind;
+use crate::mir::{Access, Area, Group, Inst, Link};
+use crate::target::{Kind, VECTOR_BYTES};
 
 /// An address that is not known, but is the same wherever it has the same name.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,6 +42,8 @@ pub(crate) struct Footprint {
     area: Area,
     group: Option<Group>,
     is_load: bool,
+    /// It is the aligned vector that holds the address.
+    is_rounded: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +59,8 @@ pub(crate) enum Overlap {
 impl Footprint {
     fn new(inst: &Inst, place: Option<Place>) -> Footprint {
         let (bytes, is_load) = (inst.row().bytes, inst.kind() == Kind::Load);
-        Footprint { place, bytes, area: inst.access.area, group: inst.access.group, is_load }
+        let Access { area, group, .. } = inst.access;
+        Footprint { place, bytes, area, group, is_load, is_rounded: inst.row().rounds_address() }
     }
 
     /// The same access, some iterations on.
@@ -76,10 +79,15 @@ impl Footprint {
         match self.place.zip(later.place) {
             Some((a, b)) if a.origin == b.origin => {
                 let gap = b.offset.wrapping_sub(a.offset) as u32;
-                if gap == 0 && self.bytes == later.bytes {
+                // A vector store may be masked.
+                if gap == 0 && self.bytes == later.bytes && i32::from(self.bytes) < VECTOR_BYTES {
                     return Overlap::Exactly;
                 }
-                let meets = gap < self.bytes.into() || gap.wrapping_neg() < later.bytes.into();
+                let below = |one: &Footprint, other: &Footprint| {
+                    if one.is_rounded && !other.is_rounded { VECTOR_BYTES as u32 } else { 0 }
+                };
+                let meets = gap < u32::from(self.bytes) + below(later, self)
+                    || gap.wrapping_neg() < u32::from(later.bytes) + below(self, later);
                 if meets && !is_apart { Overlap::Maybe } else { Overlap::Never }
             }
             _ if is_apart => Overlap::Never,

@@ -56,7 +56,10 @@ pub(crate) fn memory_distance(
         && may_overlap();
     if conflicts {
         // Of two stores in a packet the later wins, but a load there would miss a store.
-        return Some(u8::from(earlier.kind().is_store() && later.kind() != Kind::Store));
+        // A vector store always comes last.
+        let can_follow =
+            later.kind() == Kind::Store && !earlier.row().is_hvx() && !later.row().is_hvx();
+        return Some(u8::from(earlier.kind().is_store() && !can_follow));
     }
     // A trap may be the check that makes a later access safe, or that gives the function its frame.
     let is_checked = first.trap.is_some_and(|code| {

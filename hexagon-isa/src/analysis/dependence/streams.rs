@@ -6,6 +6,7 @@
 use super::{Footprint, Origin, Overlap, Place};
 use crate::analysis::{Induction, Linear};
 use crate::mir::Inst;
+use crate::target::VECTOR_BYTES;
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -92,7 +93,8 @@ impl Streams {
 
     fn add(&mut self, mut start: Linear, step: i32, inst: &Inst) -> Option<Place> {
         let offset = core::mem::take(&mut start.constant);
-        let bytes = offset..offset.checked_add(inst.row().bytes.into())?;
+        let below = if inst.row().rounds_address() { VECTOR_BYTES - 1 } else { 0 };
+        let bytes = offset.checked_sub(below)?..offset.checked_add(inst.row().bytes.into())?;
         let stream = join_stream(&mut self.streams, start, step, bytes)?;
         Some(Place { origin: Origin::Stream(stream), offset, step })
     }

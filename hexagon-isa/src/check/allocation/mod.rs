@@ -15,7 +15,7 @@ mod tests;
 
 use super::{Place, Verdict, require};
 use crate::mir::{Area, Block, Exit, Function, Inst};
-use crate::target::{AddressMode, Kind, Op, Reg, RegSet};
+use crate::target::{AddressMode, Kind, Op, Reg, RegSet, VECTOR_BYTES};
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::iter::zip;
@@ -58,9 +58,15 @@ pub(crate) fn allocation(before: &Function, after: &Function, inserted: &[Vec<bo
 /// The destination and source of each unit that `inst` copies, if that is all it does.
 fn copies(inst: &Inst) -> SmallVec<[(Reg, Reg); 2]> {
     match *inst.uses() {
-        [from] if inst.is(Op::Copy) => [(inst.def(), from)].into_iter().collect(),
-        [a, b] if inst.is(Op::POr) && a == b => [(inst.def(), a)].into_iter().collect(),
-        [high, low] if inst.is(Op::Combine) => zip(inst.def().parts(), [low, high]).collect(),
+        [from] if inst.is(Op::Copy) || inst.is(Op::HvxCopy) => {
+            [(inst.def(), from)].into_iter().collect()
+        }
+        [a, b] if (inst.is(Op::POr) || inst.is(Op::HvxQOr)) && a == b => {
+            [(inst.def(), a)].into_iter().collect()
+        }
+        [high, low] if inst.is(Op::Combine) || inst.is(Op::HvxCombine) => {
+            zip(inst.def().parts(), [low, high]).collect()
+        }
         _ => SmallVec::new(),
     }
 }
@@ -121,7 +127,7 @@ impl Checker<'_> {
         let mut state = state.renamed(units.map(|(param, arg)| (param, self.names[arg])));
         if data.exit == Exit::Invoke && index > 0 {
             // An exception brings nothing in registers but its payloads.
-            let lost = RegSet::words(2, 29) | RegSet::PREDICATES;
+            let lost = RegSet::words(2, 29) | RegSet::PREDICATES | RegSet::HVX;
             lost.iter().for_each(|reg| state.clobber(reg.unit()));
         }
         state
@@ -212,6 +218,12 @@ fn allocator_move(inst: &Inst, state: &mut State) -> Verdict {
     let words = |reg: Reg| reg.units().map(Location::Register);
     let slots = (inst.imms[0]..).step_by(4).map(Location::Spill);
     let moves: SmallVec<[_; 2]> = match inst.kind() {
+        Kind::System if matches!(inst.op, Op::HvxFill | Op::HvxFillQ) => {
+            zip(words(inst.def()), slots).collect()
+        }
+        Kind::System if matches!(inst.op, Op::HvxSpill | Op::HvxSpillQ) => {
+            zip(slots, words(inst.uses()[0])).collect()
+        }
         Kind::Load if is_spill => zip(words(inst.def()), slots).collect(),
         Kind::Store if is_spill => zip(slots, words(inst.uses()[1])).collect(),
         _ if inst.is(Op::ToPred) || inst.is(Op::FromPred) => {
@@ -224,5 +236,13 @@ fn allocator_move(inst: &Inst, state: &mut State) -> Verdict {
     let fits = zip(inst.row().regs, inst.regs).all(|(field, reg)| reg.class() == field.class);
     require!(fits && inst.defs().iter().all(|&def| is_allocatable(def)), "it has a wrong register");
     state.copy(&moves);
+    // What a vector's spill becomes may use the scratch registers.
+    if inst.kind() == Kind::System {
+        require!(inst.imms[0] % VECTOR_BYTES == 0, "it is misaligned");
+        state.clobber(Reg::SCRATCH.unit());
+    }
+    if matches!(inst.op, Op::HvxSpillQ | Op::HvxFillQ) {
+        state.clobber(Reg::SCRATCH_VECTOR.unit());
+    }
     Ok(())
 }

@@ -182,7 +182,7 @@ impl Before {
                     if self.rank[next] > self.rank[block] { self.rank[next] } else { u32::MAX };
                 let known = open.entry((rank, next)).or_insert(registers.clone());
                 // What depends on the way taken had better be dead.
-                let differing = zip(&mut known.0, registers.0).filter(|(a, b)| **a != *b);
+                let differing = zip(&mut known.0, &registers.0).filter(|(a, b)| **a != **b);
                 differing.for_each(|(value, _)| *value = terms.unknown());
             }
 

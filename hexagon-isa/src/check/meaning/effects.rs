@@ -39,6 +39,8 @@ pub(super) struct Effect {
     pub action: Action,
     pub address: Value,
     pub bytes: u8,
+    /// It is the aligned vector that holds the address.
+    pub is_rounded: bool,
     /// What is stored or found.
     pub value: Value,
     pub guard: Value,
@@ -63,7 +65,18 @@ impl Effect {
         let Access { area, trap, can_move, atomic, .. } = access;
         let access = Access { area, trap, can_move, atomic, ..Access::default() };
         let progress = Progress::Owed;
-        Effect { action, address, bytes, value, guard, access, group: None, progress, joins: 0 }
+        Effect {
+            action,
+            address,
+            bytes,
+            is_rounded: false,
+            value,
+            guard,
+            access,
+            group: None,
+            progress,
+            joins: 0,
+        }
     }
 
     /// Whether the packets have yet to make it, and may not leave it out.
@@ -87,7 +100,9 @@ impl Effect {
     }
 
     fn has_place_of(&self, other: &Effect) -> bool {
-        let place = |e: &Effect| (e.action, e.address, e.bytes, Access { trap: None, ..e.access });
+        let place = |e: &Effect| {
+            (e.action, e.address, e.bytes, e.is_rounded, Access { trap: None, ..e.access })
+        };
         place(self) == place(other)
     }
 
@@ -98,9 +113,12 @@ impl Effect {
         }
         let is_promised = later.action == Action::Load && later.group.is_some();
         let gap = later.address.offset.wrapping_sub(self.address.offset) as u32;
+        let slack = |e: &Effect| {
+            u32::from(e.bytes) * u32::from(e.is_rounded && self.is_rounded != later.is_rounded)
+        };
         let are_disjoint = self.address.base == later.address.base
-            && gap >= self.bytes.into()
-            && gap.wrapping_neg() >= later.bytes.into();
+            && gap >= u32::from(self.bytes) + slack(later)
+            && gap.wrapping_neg() >= u32::from(later.bytes) + slack(self);
         (self.action == Action::Store || later.action == Action::Store)
             && self.access.area.may_overlap(later.access.area)
             && !(are_disjoint || is_promised && later.group == self.group)

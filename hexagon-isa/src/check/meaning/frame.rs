@@ -78,8 +78,8 @@ impl Layout {
         let mut state = State {
             position: Position { block: before.entry(), index: 0 },
             idle_joins: 0,
-            before: Registers::on_entry(),
-            after: Registers::on_entry(),
+            before: Registers::on_entry(target.isa_flags().has_hvx()),
+            after: Registers::on_entry(target.isa_flags().has_hvx()),
             spills: Default::default(),
             saved: Default::default(),
             effects,

@@ -88,12 +88,21 @@ impl Checker<'_> {
         let guards_now = if code.is_some() { self.guards(items, state)? } else { guards.clone() };
         let mut running =
             Running { old: state.after.clone(), written: RegSet::EMPTY, effects: SmallVec::new() };
-        // Stores come last, since loads do not see them and they may take new values.
-        for stores in [false, true] {
+        // Stores come last, since loads do not see them and they may take new values. A load that feeds its
+        // packet comes first.
+        let turn =
+            |inst: &Inst| u8::from(!inst.op.feeds_its_packet()) + u8::from(inst.kind().is_store());
+        for now in 0..3 {
             for (index, Item { inst, .. }) in items.iter().enumerate() {
-                if inst.kind().is_store() == stores && !inst.is_trap() {
+                if turn(inst) == now && !inst.is_trap() {
                     let guard = self.terms.decided(guards_now[index]);
                     self.run_item(index, inst, guard, &mut running, state)?;
+                    if now == 0 {
+                        running.old[inst.def()] = state.after[inst.def()];
+                    }
+                    if inst.op.passing_load() == Some(inst.op) {
+                        state.after[inst.def()] = Value::JUNK;
+                    }
                 }
             }
         }

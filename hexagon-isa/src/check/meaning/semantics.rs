@@ -64,6 +64,11 @@ impl Operation<'_> {
             _ => (Action::Store, self.stored(terms)),
         };
         let bytes = row.bytes / values.len() as u8;
+        if row.rounds_address() {
+            // It may touch anything within a vector of its address.
+            let rounded = Effect { is_rounded: true, ..effect(action, address, bytes, values[0]) };
+            return smallvec![rounded];
+        }
         zip([0, 4], values)
             .map(|(at, value)| effect(action, address.plus(at), bytes, value))
             .collect()
@@ -75,7 +80,8 @@ impl Operation<'_> {
 
     /// The row of the same access at `Rs+#k`.
     fn family(&self) -> Op {
-        self.inst.op.with_mode(AddressMode::Offset).unwrap_or(self.inst.op)
+        let op = self.inst.op.plain_load().unwrap_or(self.inst.op);
+        op.with_mode(AddressMode::Offset).unwrap_or(op)
     }
 
     fn address(&self, terms: &mut Terms) -> Value {
@@ -108,7 +114,9 @@ impl Operation<'_> {
             return smallvec![terms.apply(Head::of(inst.op, imm), &self.operands[1..])];
         }
         let Some(reg) = inst.stored() else { return smallvec![Value::number(inst.imms[1])] };
-        let words = &self.operands[self.operands.len() - reg.units().len()..];
+        // A vector store may have a mask too.
+        let count = if inst.row().is_hvx() { inst.uses().len() - 1 } else { reg.units().len() };
+        let words = &self.operands[self.operands.len() - count..];
         let words: Values = words.iter().map(|&word| terms.given(word, self.guard, true)).collect();
         match self.family() {
             Op::StoreB | Op::StoreH | Op::StoreW => words,
@@ -146,9 +154,9 @@ impl Operation<'_> {
             _ if inst.kind() == Kind::Store => Values::new(),
             _ if inst.kind() == Kind::System => self.uninterpreted(loaded, terms),
             _ if inst.link != Link::None => self.uninterpreted(operands, terms),
-            (Op::Copy, &[x]) => smallvec![x],
-            (Op::POr, &[x, y]) if x == y => smallvec![x],
-            (Op::Combine, &[high, low]) => smallvec![low, high],
+            (Op::Copy | Op::HvxCopy, &[x]) => smallvec![x],
+            (Op::POr | Op::HvxQOr, &[x, y]) if x == y => smallvec![x],
+            (Op::Combine | Op::HvxCombine, &[high, low]) => smallvec![low, high],
             (Op::CombineRegImm, &[high]) => smallvec![j, high],
             (Op::CombineImmReg, &[low]) => smallvec![low, j],
             (Op::CombineImms | Op::CombineImmsLow, _) => smallvec![k, j],

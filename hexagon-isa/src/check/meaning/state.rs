@@ -10,16 +10,16 @@ use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 use cranelift_codegen::FxHashSet;
 
-/// A value for each word, predicate and loop register.
+/// A value for each register. HVX's are there only if the target has them.
 #[derive(Clone, PartialEq)]
-pub(super) struct Registers(pub [Value; Reg::LC1.unit() + 1]);
+pub(super) struct Registers(pub Vec<Value>);
 
 impl Registers {
-    pub fn on_entry() -> Registers {
-        Registers(core::array::from_fn(|unit| match unit <= Reg::LR.unit() {
-            true => Value::on_entry(Reg::word(unit as u32)),
-            false => Value::JUNK,
-        }))
+    pub fn on_entry(has_hvx: bool) -> Registers {
+        let mut values: Vec<Value> =
+            (0..=Reg::LR.number()).map(|number| Value::on_entry(Reg::word(number))).collect();
+        values.resize(if has_hvx { Reg::FIRST_VIRTUAL } else { Reg::LC1.unit() + 1 }, Value::JUNK);
+        Registers(values)
     }
 
     /// The words of `regs`, each pair's low one first.

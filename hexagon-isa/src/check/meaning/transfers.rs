@@ -5,9 +5,11 @@ use super::before::Stop;
 use super::branches::RECENT_SPILLS;
 use super::frame::on_stack;
 use super::state::State;
+use super::terms::Head;
 use super::terms::Value;
 use crate::check::{Verdict, require};
 use crate::mir::{Call, Catch, Exit, Inst};
+use crate::target::VECTOR_BYTES;
 use crate::target::abi::TAIL_CALL_TARGET;
 use crate::target::{Kind, Op, Reg, RegSet};
 use alloc::collections::BTreeSet;
@@ -38,7 +40,13 @@ impl Checker<'_> {
         require!(made.stack_map == due.stack_map, "the stack map is wrong");
         require!(made.catches == due.catches, "the handlers are wrong");
         self.check_handover(&due, state)?;
-        expect(state, Reg::SP, on_stack(self.frame.bottom))?;
+        let bottom = on_stack(self.frame.bottom);
+        let mut sp = bottom;
+        if due.aligns_stack {
+            sp =
+                self.terms.apply(Head::of(Op::AndImm, -VECTOR_BYTES), &[sp.plus(VECTOR_BYTES - 1)]);
+        }
+        expect(state, Reg::SP, sp)?;
         expect(state, Reg::FP, on_stack(self.frame.fp))?;
         for (at, reg) in zip([0, 4], [Reg::FP, Reg::LR]) {
             let saved = state.saved.get(&(self.frame.fp + at));
@@ -54,12 +62,13 @@ impl Checker<'_> {
         for catch in &due.catches {
             if let Catch::Tag(_, edge) | Catch::Default(edge) = *catch {
                 let mut thrown = state.clone();
+                thrown.after[Reg::SP] = bottom;
                 self.clobber(RegSet::words(0, 29) | RegSet::PREDICATES, PAYLOADS, &mut thrown);
                 self.before.take_edge(&mut thrown, edge);
                 self.go_to(self.code.handler(trace, edge)?, thrown)?;
             }
         }
-        state.after[Reg::SP] = on_stack(self.frame.bottom + due.popped as i32);
+        state.after[Reg::SP] = sp.plus(due.popped as i32);
         Ok(())
     }
 

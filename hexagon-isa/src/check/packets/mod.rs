@@ -4,6 +4,7 @@
 //! in any order, so nothing else would notice. It is stricter than the hardware where the backend
 //! has no use for a feature: no two writes meet in one predicate, and no load follows a store.
 
+mod hvx;
 mod loops;
 mod rules;
 #[cfg(test)]

@@ -14,6 +14,7 @@ pub(super) fn check(packet: &Packet, cpu: u8) -> Verdict {
         new_value(packet, index)?;
     }
     slots(packet)?;
+    super::hvx::check(packet)?;
     memory_order(packet)?;
     writes(packet)?;
     branches(packet)?;
@@ -115,11 +116,14 @@ fn new_predicate<'a>(word: &Word, mut others: impl Iterator<Item = &'a Word>) ->
 fn new_value(packet: &Packet, index: usize) -> Verdict {
     let word = &packet.words[index];
     let Some(operand) = word.op.row().new_value_operand() else { return Ok(()) };
-    let producer = packet.producer(index, word.distance);
+    let producer = packet.producer(index, word);
     let producer = producer.ok_or_else(|| format!("the new value of `{word}` has no producer"))?;
     // The only result of a store is its post-incremented base.
-    let is_word = producer.regs[0].class() == Class::Word && kind(producer) != Kind::Store;
-    require!(is_word, "`{producer}` cannot produce a new value");
+    let is_usable = match word.op.row().is_hvx() {
+        true => kind(producer).is_pure() && word.regs[operand].class() == Class::Vector,
+        false => producer.regs[0].class() == Class::Word && kind(producer) != Kind::Store,
+    };
+    require!(is_usable, "`{producer}` cannot produce a new value");
     let condition = |word: &Word| (word.guard, word.negated, word.dot_new);
     require!(
         !producer.guard.is_some() || condition(producer) == condition(word),
@@ -144,6 +148,9 @@ fn branches(packet: &Packet) -> Verdict {
     if let [first, _] = branches[..] {
         require!(first.is_conditional_branch(), "the first of two branches must be conditional");
     }
+    let sets_predicate = |word: &Word| word.written().any(|reg| reg.class() == Class::Pred);
+    let is_all_compares = packet.words.len() == 4 && packet.words.iter().all(sets_predicate);
+    require!(branches.len() < 2 || !is_all_compares, "its four compares would crash QEMU 7.2");
     // QEMU 10 jumps to the new r31.
     let through_link = |word: &&Word| word.op == Op::Callr && word.regs[0] == Reg::LR;
     require!(!branches.iter().any(through_link), "it calls through r31");

@@ -1,7 +1,9 @@
 use super::{packets, rules};
 use crate::target::tests::llvm::{self, NO_DUPLEXES};
 use crate::target::tests::parse::assemble;
-use crate::target::tests::{assembly, encode_packet, encode_with_duplex, random_word, real_ops};
+use crate::target::tests::{
+    assembly, distance_to, encode_packet, encode_with_duplex, random_word, real_ops,
+};
 use crate::target::{Class, Kind, Op, Packet, Word};
 use alloc::format;
 use alloc::string::String;
@@ -130,11 +132,28 @@ fn company() {
 }
 
 #[test]
+fn vector_units() {
+    accepts("v0 = vsplat(r0) | v1 = vsplat(r0) | v2 = vror(v4,r0) | v3.h = vasl(v4.h,r0)");
+    accepts("v1:0.h = vadd(v4.ub,v5.ub) | v3:2 = vcombine(v4,v5) | v4.tmp = vmem(r0+#1)");
+    accepts("v1:0.h = vadd(v4.ub,v5.ub) | v3:2 = vcombine(v4,v5) | vmem(r0+#1) = v3.new");
+    rejects("v1:0.h = vadd(v4.ub,v5.ub) | v3:2 = vcombine(v4,v5) | v6 = vmem(r0+#1)", "no unit");
+    rejects("v0 = vror(v4,r0) | v1 = vror(v4,r0)", "no unit");
+    rejects("v0 = vmem(r0+#0) | v1 = vmem(r0+#1)", "no unit");
+    rejects("r1 = memw(r0+#0) | v0 = vmemu(r0+#0)", "both memory slots");
+    rejects("v1:0.h += vadd(v4.ub,v5.ub) | v0.tmp = vmem(r0+#1)", "accumulated");
+    rejects("v0.tmp = vmem(r0+#1) | vmem(r0+#0) = v0.new", "cannot produce");
+}
+
+#[test]
 fn branches() {
     accepts("if (p0) jump:t .+8 | jump .+0\n nop");
     rejects("jump .+0 | if (p0) jump:t .+0", "must be conditional");
     rejects("if (p0) jump:t .+0 | if (p1) jump:t .+0 | jump .+0", "more than two");
     rejects("callr r31", "through r31");
+    let jumps =
+        "p0 = cmp.eq(r0,#1); if (p0.new) jump:t .+0 | p1 = cmp.eq(r0,#2); if (p1.new) jump:t .+0";
+    accepts(&format!("{jumps} | p2 = cmp.eq(r0,#3)"));
+    rejects(&format!("{jumps} | p2 = cmp.eq(r0,#3) | p3 = cmp.eq(r0,#4)"), "crash QEMU");
     rejects("jump .+8\n nop | nop", "no packet starts at 0x8");
     rejects("jump .+4", "no packet starts");
     rejects("jump ##.-4", "no packet starts");
@@ -176,7 +195,7 @@ fn random_packet(rng: &mut Rng, kinds: &[Vec<Op>]) -> Vec<Word> {
             word.guard = written(Class::Pred).or(guard).unwrap_or(word.guard);
         }
         if let Some(operand) = op.row().new_value_operand() {
-            let Some(reg) = written(Class::Word) else { continue };
+            let Some(reg) = written(op.row().regs[operand].class) else { continue };
             word.regs[operand] = reg;
         }
         if let Some(index) = op.row().imms.iter().position(|field| field.pc_relative) {
@@ -205,10 +224,8 @@ fn legal_order(words: &[Word]) -> Option<Vec<Word>> {
         let mut ordered: Vec<Word> = order.iter().map(|&index| words[index]).collect();
         for index in 0..count {
             if let Some(operand) = ordered[index].op.row().new_value_operand() {
-                let reg = ordered[index].regs[operand];
-                let produces = |word: &Word| word.op.row().defs > 0 && word.regs[0] == reg;
                 ordered[index].distance =
-                    ordered[..index].iter().rev().position(produces)? as u8 + 1;
+                    distance_to(ordered[index].regs[operand], &ordered[..index])?;
             }
         }
         let is_legal = verdict(&encode_packet(&ordered, None, [false; 2])).is_ok();
@@ -216,24 +233,36 @@ fn legal_order(words: &[Word]) -> Option<Vec<Word>> {
     })
 }
 
-/// The verifier accepts no packet that LLVM refuses, and accepts LLVM's own encoding of the others
-/// but for the rules that LLVM's assembler leaves to its user, and the table's caution over company.
 #[test]
 fn random_packets_are_judged_as_llvm_judges_them() {
+    judge_random_packets(real_ops().filter(|op| !op.row().is_hvx()).collect());
+}
+
+#[test]
+fn so_are_those_with_vectors() {
+    judge_random_packets(real_ops().collect());
+    judge_random_packets(real_ops().filter(|op| op.row().is_hvx()).collect());
+}
+
+/// The verifier accepts no packet that LLVM refuses, and accepts LLVM's own encoding of the others
+/// but for the rules that LLVM's assembler leaves to its user, and the table's caution over company.
+fn judge_random_packets(mut ops: Vec<Op>) {
     const STRICTER: &[&str] = &[
         "written twice",
         "loop set-up",
         "the packet writes",
         "through r31",
+        "crash QEMU",
         "`dccleaninva",
         "dfmpyl",
     ];
-    let mut ops: Vec<Op> = real_ops().collect();
+
     let kind = |op: &Op| {
         (
             op.row().kind as u8,
             [0, 1, 2, 3].map(|slot| op.row().slots.contains(slot)),
             op.row().regs.first().map(|r| r.class as u8),
+            Vec::from_iter(op.row().units.iter().map(|set| set.bits())),
         )
     };
     ops.sort_by_key(kind);

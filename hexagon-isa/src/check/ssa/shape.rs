@@ -40,7 +40,7 @@ fn register(func: &Function, reg: Reg, class: Class) -> Verdict {
         true if reg.unit() >= func.units() => false,
         true => {
             func.owner(reg.unit()) == reg
-                || class == Class::Word && func.owner(reg.unit()).is_pair()
+                || class == func.owner(reg.unit()).low().class() && func.owner(reg.unit()).is_pair()
         }
         false => reg == Reg::SP || reg == Reg::FP,
     };

@@ -192,7 +192,7 @@ impl Hoister<'_> {
 
 /// Predicates are too few to keep through a loop.
 fn is_single_value(inst: &Inst) -> bool {
-    matches!(inst.defs(), [def] if def.is_virtual() && def.class() != Class::Pred)
+    matches!(inst.defs(), [def] if def.is_virtual() && !matches!(def.class(), Class::Pred | Class::VectorPred))
         && inst.guard.is_none()
 }
 

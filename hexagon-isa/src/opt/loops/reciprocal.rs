@@ -12,6 +12,7 @@ use super::MAX_HOIST_DEPTH;
 use crate::analysis::{Defs, Frequencies};
 use crate::edit::canonical_loops;
 use crate::mir::{Block, Env, Function, Inst, Link};
+use crate::opt::division::{self, Division};
 use crate::target::{Class, Op, Reg, RelocTarget, Routine, abi};
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
@@ -21,59 +22,21 @@ use cranelift_codegen::isa::CallConv;
 /// How many times as often as the preheader a division must be likely to run.
 const LEAST_USES: f32 = 2.0;
 
-#[derive(Clone, Copy)]
-struct Division {
-    signed: bool,
-    wants_remainder: bool,
-    dividend: Reg,
-    divisor: Reg,
-    result: Reg,
-}
-
 impl Division {
-    fn of(func: &Function, inst: &Inst) -> Option<Division> {
-        let call =
-            func.call_of(inst).filter(|call| inst.op == Op::Call && call.catches.is_empty())?;
-        let (signed, wants_remainder) = match func.symbols[call.callee?.0] {
-            RelocTarget::Routine(Routine::Udiv32) => (false, false),
-            RelocTarget::Routine(Routine::Urem32) => (false, true),
-            RelocTarget::Routine(Routine::Sdiv32) => (true, false),
-            RelocTarget::Routine(Routine::Srem32) => (true, true),
-            _ => return None,
-        };
-        let (&[dividend, divisor], &[result]) = (&call.args[..], &call.results[..]) else {
-            return None;
-        };
-        let [dividend, divisor, result] = [dividend, divisor, result].map(|fixed| fixed.value);
-        Some(Division { signed, wants_remainder, dividend, divisor, result })
-    }
-
     /// Appends the division, given the divisor's magnitude and that one's reciprocal.
     fn multiply(self, func: &mut Function, out: &mut Vec<Inst>, [size, reciprocal]: [Reg; 2]) {
-        let Division { dividend, divisor, .. } = self;
-        let mut emit = |op: Op, uses: &[Reg], imms: &[i32]| func.emit(out, op, uses, imms);
-        let magnitude = if self.signed { emit(Op::Abs, &[dividend], &[]) } else { dividend };
-        let rough = emit(Op::MpyuHigh, &[magnitude, reciprocal], &[]);
-        let taken = emit(Op::Mpyi, &[rough, size], &[]);
-        let rest = emit(Op::Sub, &[magnitude, taken], &[]);
-        let is_right = emit(Op::CmpGtu, &[size, rest], &[]);
-        let (short, exact) = match self.wants_remainder {
-            true => (rest, emit(Op::Sub, &[rest, size], &[])),
-            false => (rough, emit(Op::AddImm, &[rough], &[1])),
-        };
-        let mut result = emit(Op::Mux, &[is_right, short, exact], &[]);
-        if self.signed {
-            let sign = if self.wants_remainder {
-                dividend
-            } else {
-                emit(Op::Xor, &[dividend, divisor], &[])
+        self.write(func, out, |func, out, magnitude| {
+            let mut emit = |op: Op, uses: &[Reg], imms: &[i32]| func.emit(out, op, uses, imms);
+            let rough = emit(Op::MpyuHigh, &[magnitude, reciprocal], &[]);
+            let taken = emit(Op::Mpyi, &[rough, size], &[]);
+            let rest = emit(Op::Sub, &[magnitude, taken], &[]);
+            let is_right = emit(Op::CmpGtu, &[size, rest], &[]);
+            let (short, exact) = match self.wants_remainder {
+                true => (rest, emit(Op::Sub, &[rest, size], &[])),
+                false => (rough, emit(Op::AddImm, &[rough], &[1])),
             };
-            let is_positive = emit(Op::CmpGtImm, &[sign], &[-1]);
-            let zero = emit(Op::Set, &[], &[0]);
-            let negated = emit(Op::Sub, &[zero, result], &[]);
-            result = emit(Op::Mux, &[is_positive, result, negated], &[]);
-        }
-        out.push(Inst::copy(self.result, result));
+            emit(Op::Mux, &[is_right, short, exact], &[])
+        });
     }
 
     /// Appends what [`multiply`](Self::multiply) needs, by way of a call like `original`.
@@ -94,9 +57,7 @@ impl Division {
 }
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) {
-    if !env.target.flags().enable_licm()
-        || !func.insts().any(|inst| Division::of(func, inst).is_some())
-    {
+    if !env.target.flags().enable_licm() || !division::occurs_in(func) {
         return;
     }
     let (cfg, loops) = canonical_loops(func);

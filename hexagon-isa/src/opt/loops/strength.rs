@@ -61,6 +61,15 @@ fn reduce(
             note_product(func, &mut induction, &mut setup, &inst);
             let is_moving =
                 |address: &Affine| address.step != Linear::number(0) && inst.op.mode().is_some();
+            // The vectoriser gives its arrays their pointers.
+            if inst.row().is_hvx()
+                && inst
+                    .uses()
+                    .first()
+                    .is_some_and(|base| func.blocks[this.header].params.contains(base))
+            {
+                continue;
+            }
             let Some(mut address) = induction.of_address(&inst).filter(is_moving) else {
                 continue;
             };

@@ -101,7 +101,9 @@ impl Source {
                     .inst
                     .plain_base()
                     .filter(|&(base, _)| reads == 1 && (base == param || base == next))?;
-                if !node.inst.takes_any_offset() {
+                // HVX has no extenders, but a few vectors are near enough.
+                let is_near = node.inst.row().is_hvx() && node.inst.words_at(step).is_some();
+                if !node.inst.takes_any_offset() && !is_near {
                     return None;
                 }
                 roles.push((

@@ -117,17 +117,18 @@ impl Expander<'_> {
             .wrapping_sub(base.offset)
     }
 
-    fn instance(&mut self, func: &mut Function, index: usize) -> Inst {
+    /// The next instance of a node, for the end of `block`.
+    fn instance(&mut self, func: &mut Function, block: Block, index: usize) -> Inst {
         let Node { mut inst, role, .. } = self.plan.body.nodes[index];
         inst.map_uses(|reg| self.carried.get(reg));
         let inst = self.latest.copy(func, &inst);
         let Role::Access { pointer, offset } = role else { return inst };
         let base = self.bases[pointer];
-        let rebased = inst.rebased(
-            base.reg,
-            self.offset(base, pointer, offset, self.plan.schedule.stage_of[index]),
-        );
-        rebased.expect("a pointer's accesses take any offset")
+        let offset = self.offset(base, pointer, offset, self.plan.schedule.stage_of[index]);
+        let rebased = inst
+            .rebased(base.reg, offset)
+            .or_else(|| inst.rebased(func.append(block, Op::AddImm, &[base.reg], &[offset]), 0));
+        rebased.expect("a pointer's accesses have an offset")
     }
 
     /// Appends one pass over the kernel's packets, for the stages that `runs`.
@@ -143,7 +144,7 @@ impl Expander<'_> {
             let planned_packet = is_kernel.then_some(packet);
             let group = func.new_group();
             for &index in row.iter().filter(|&&index| runs(plan.schedule.stage_of[index])) {
-                let mut inst = self.instance(func, index);
+                let mut inst = self.instance(func, block, index);
                 if let Some(pointer) = steppers.iter().position(|&stepper| stepper == index) {
                     let (base, next, stride) =
                         (self.bases[pointer], func.new_reg(Class::Word), plan.body.stride(pointer));

@@ -103,7 +103,9 @@ impl Graph {
                 };
                 let (way, latency) = data_dependence(&body.nodes[writer].inst, inst, value, index);
                 // A new-value store would keep other stores out of its packet.
-                let least = i32::from(way != Way::DotNew || age > 0);
+                let shares = matches!(way, Way::DotNew | Way::Current)
+                    || way == Way::NewValue && inst.row().is_hvx();
+                let least = i32::from(!shares || age > 0);
                 self.edges.push(Edge {
                     from: writer,
                     to: reader,

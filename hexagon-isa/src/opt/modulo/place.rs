@@ -5,7 +5,7 @@
 
 use super::body::Body;
 use super::graph::{Graph, Paths};
-use crate::mir::Placed;
+use crate::mir::{Inst, Placed};
 use crate::schedule::Bundle;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -17,7 +17,7 @@ struct Node {
     /// The longest paths to it and from it.
     depth: i32,
     height: i32,
-    /// How long its placing can wait: the more slots it has, the longer.
+    /// How long its placing can wait: the more slots and units can take it, the longer.
     ease: i32,
     /// The nodes whose results it reads, and those that read its own.
     writers: SmallVec<[usize; 4]>,
@@ -44,7 +44,7 @@ impl<'a> Placer<'a> {
             item: Placed::new(node.inst, index),
             depth: all.clone().filter_map(|other| paths.between(other, index)).max().unwrap_or(0),
             height: all.clone().filter_map(|other| paths.between(index, other)).max().unwrap_or(0),
-            ease: 2 * (node.inst.row().slots.len() as i32 - node.inst.words() as i32),
+            ease: ease(&node.inst),
             writers: SmallVec::new(),
             readers: SmallVec::new(),
         });
@@ -105,6 +105,13 @@ impl<'a> Placer<'a> {
         }
         Some(times)
     }
+}
+
+fn ease(inst: &Inst) -> i32 {
+    let row = inst.row();
+    let places =
+        if row.is_hvx() { row.slots.len().min(row.units.len() as _) } else { row.slots.len() };
+    2 * (places as i32 - inst.words() as i32)
 }
 
 /// A node that has no time yet, with its window.

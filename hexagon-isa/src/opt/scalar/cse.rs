@@ -40,7 +40,7 @@ pub(crate) fn run(func: &mut Function) {
             |reach| block == rewriter.block && time > last_call && clock - time <= reach;
         let is_usable = match def.class() {
             _ if old == def => false,
-            Class::Pred => is_within(PREDICATE_REACH),
+            Class::Pred | Class::VectorPred => is_within(PREDICATE_REACH),
             _ if inst.is_constant() => is_within(CONSTANT_REACH),
             _ => dominators.dominates(block, rewriter.block),
         };

@@ -10,7 +10,7 @@
 
 use crate::analysis::Loops;
 use crate::mir::{Block, Edge, Exit, Function, Guard, Inst};
-use crate::target::{Class, Kind, Op, Reg};
+use crate::target::{Bank, Kind, Op, Reg};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 
@@ -87,7 +87,7 @@ fn convert(
         + choices().filter(|(a, b)| a != b).count();
     if cost > limits.0
         || arms.iter().any(|arm| depth(insts(arm)) > limits.1)
-        || choices().any(|(a, _)| a.class() == Class::Pred)
+        || choices().any(|(a, _)| a.bank() != Bank::General)
     {
         return None;
     }

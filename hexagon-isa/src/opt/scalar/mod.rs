@@ -24,6 +24,7 @@ pub(crate) mod remove_extends;
 pub(crate) mod short_copies;
 pub(crate) mod simplify_cfg;
 pub(crate) mod sink;
+pub(crate) mod small_division;
 pub(crate) mod split_branches;
 pub(crate) mod tables;
 pub(crate) mod test_alignment;

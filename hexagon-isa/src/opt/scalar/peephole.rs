@@ -200,7 +200,7 @@ fn same_as(rewriter: &Rewriter, inst: &Inst) -> Option<Reg> {
         | (Op::Asl64Imm | Op::Asr64Imm | Op::Lsr64Imm | Op::Rol64Imm, &[source], 0)
         | (Op::AndImm, &[source], -1)
         | (Op::MpyiImm, &[source], 1) => Some(source),
-        (Op::Combine, &[high, low], _) => {
+        (Op::Combine | Op::HvxCombine, &[high, low], _) => {
             let pair = low.is_virtual().then(|| rewriter.func.owner(low.unit()))?;
             (pair.is_pair() && (pair.high(), pair.low()) == (high, low)).then_some(pair)
         }
@@ -222,7 +222,7 @@ fn forward_halves(rewriter: &mut Rewriter, inst: &Inst) {
     let mut word = |op, source: &[Reg], imm: i32| rewriter.compute(op, source, &[imm]);
     let [j, k] = inst.imms;
     let halves = match (inst.op, inst.uses()) {
-        (Op::Combine, &[high, low]) => [high, low],
+        (Op::Combine | Op::HvxCombine, &[high, low]) => [high, low],
         (Op::CombineImmReg, &[low]) => [word(Op::Set, &[], j), low],
         (Op::CombineRegImm, &[high]) => [high, word(Op::Set, &[], j)],
         (Op::CombineImms | Op::CombineImmsLow, _) => [word(Op::Set, &[], j), word(Op::Set, &[], k)],

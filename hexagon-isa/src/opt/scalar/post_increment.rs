@@ -9,7 +9,7 @@
 
 use crate::analysis::Uses;
 use crate::mir::{Function, Inst, Link};
-use crate::target::{Op, Reg};
+use crate::target::{Op, Reg, VECTOR_BYTES};
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
 use smallvec::SmallVec;
@@ -20,7 +20,9 @@ pub(crate) fn run(func: &mut Function) {
     for position in 0..func.order.len() {
         let data = &mut func.blocks[func.order[position]];
         let is_step = |inst: &Inst| {
-            inst.is(Op::AddImm) && inst.def().is_virtual() && inst.imms[0].unsigned_abs() <= 64
+            inst.is(Op::AddImm)
+                && inst.def().is_virtual()
+                && (inst.imms[0].unsigned_abs() <= 64 || inst.imms[0] % VECTOR_BYTES == 0)
         };
         if data.pipelined || !data.insts.iter().any(is_step) {
             continue;

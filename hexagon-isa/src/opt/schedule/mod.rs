@@ -69,7 +69,7 @@ fn schedule(func: &mut Function, env: &Env, round: Round) {
     frequencies.settle(func);
     let paths = Paths::new(func, &cfg, &frequencies);
     let mut state = State {
-        variables: Variables::new(func, &Defs::new(func), &liveness, &frequencies),
+        variables: Variables::new(func, &Defs::new(func), &liveness, &frequencies, Bank::General),
         live_in: liveness.at_starts(func),
         liveness,
         scheduler: Scheduler::default(),

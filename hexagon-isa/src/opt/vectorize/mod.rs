@@ -9,6 +9,7 @@
 //! another array, and what alignment is needed. If it fails, the loop runs as it was. For hardware
 //! loops of one block that cannot trap. Linear.
 
+pub(crate) mod hvx;
 mod pairs;
 mod plan;
 
@@ -64,5 +65,7 @@ fn is_ordinary(inst: &Inst) -> bool {
         && inst.access.trap.is_none()
         && !inst.access.atomic
         && (!inst.access.unaligned || inst.row().bytes == 1);
-    inst.guard.is_none() && (is_access || inst.is_movable() && inst.kind().is_pure())
+    inst.guard.is_none()
+        && !inst.row().is_hvx()
+        && (is_access || inst.is_movable() && inst.kind().is_pure())
 }

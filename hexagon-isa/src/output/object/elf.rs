@@ -49,7 +49,8 @@ const NO_FLAGS: elf::SectionFlags = elf::SectionFlags(0);
 
 impl<'a> Elf<'a> {
     pub(crate) fn new(program: &'a Program) -> Self {
-        let object = header::empty_object(program.backend().isa_flags().cpu());
+        let flags = program.backend().isa_flags();
+        let object = header::empty_object(flags.cpu(), flags.has_hvx());
         let (symbols, code) = (PrimaryMap::new(), Vec::new());
         Self { program, object, symbols, code, sections: BTreeMap::new() }
     }

@@ -32,7 +32,16 @@ fn words(items: &[Placed]) -> SmallVec<[Word; 4]> {
         if let Some(guard) = inst.guard {
             (word.guard, word.negated, word.dot_new) = (guard.pred, guard.negated, item.dot_new);
         }
-        if let Some(operand) = inst.row().new_value_operand() {
+        if let (Some(operand), true) = (inst.row().new_value_operand(), inst.row().is_hvx()) {
+            let counted = items[..index].iter().rev().filter(|other| other.inst.row().is_hvx());
+            let mut results = counted.map(|other| other.inst.defs().first().copied()).zip(1..);
+            word.distance = results
+                .find_map(|(result, gap): (_, u8)| {
+                    let half = result?.parts().position(|part| part == inst.regs[operand])?;
+                    Some(2 * gap + half as u8)
+                })
+                .unwrap_or(0);
+        } else if let Some(operand) = inst.row().new_value_operand() {
             // Of two producers under opposite guards, it is the one that runs when this does.
             let produces = |other: &Placed| {
                 other.inst.defs().first() == Some(&inst.regs[operand])
@@ -55,7 +64,8 @@ fn find_duplex(packet: &Packet) -> Option<Duplex> {
             Link::None | Link::Call(_) | Link::Table(_) | Link::Symbol(_, Reference::Direct)
         )
     };
-    let may_shrink = packet.items.len() > 1 && word_count(packet) > least_words(packet);
+    let has_hvx = packet.items.iter().any(|item| item.inst.row().is_hvx());
+    let may_shrink = packet.items.len() > 1 && word_count(packet) > least_words(packet) && !has_hvx;
     may_shrink.then(|| duplex::find(&words(&packet.items), usable))?
 }
 
@@ -122,7 +132,7 @@ impl Emitter<'_> {
             // Padding goes after the words that need an upper slot, and before the others.
             if word.op.row().slots.meets(Slots::LOWER) {
                 // It then lies between a new value and its producer, and counts in the distance.
-                if word.distance > 0 {
+                if word.distance > 0 && !word.op.row().is_hvx() {
                     word.distance += nops as u8;
                 }
                 bits.extend((0..core::mem::take(&mut nops)).map(|_| Op::Nop.row().bits));

@@ -6,7 +6,7 @@ use crate::mir::{
     Access, Area, Block, CallId, Edge, Env, Frame, Function, Guard, Inst, LimitStep, Link,
 };
 use crate::target::settings::Switch;
-use crate::target::{Kind, Op, Reg, RegSet, abi};
+use crate::target::{Kind, Op, Reg, RegSet, VECTOR_BYTES, abi};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::TrapCode;
@@ -113,6 +113,10 @@ impl Builder<'_> {
                     if popped > 0 {
                         func.calls[id].clobbers.insert(Reg::SP);
                     }
+                    if func.calls[id].aligns_stack {
+                        self.call_with_aligned_stack(&mut insts, inst);
+                        continue;
+                    }
                     insts.push(inst);
                     insts.extend(move_sp(-(popped as i32)));
                 }
@@ -121,6 +125,20 @@ impl Builder<'_> {
             }
         }
         func.blocks[block].insts = insts;
+    }
+
+    /// Nothing else can be addressed from SP meanwhile.
+    fn call_with_aligned_stack(&self, insts: &mut Vec<Inst>, call: Inst) {
+        let fence = Inst::new(Op::SequencePoint, &[], &[]);
+        insts.extend([
+            fence,
+            Inst::new(Op::AddImm, &[Reg::SCRATCH, Reg::SP], &[VECTOR_BYTES - 1]),
+            Inst::new(Op::AndImm, &[Reg::SP, Reg::SCRATCH], &[-VECTOR_BYTES]),
+            call,
+            fence,
+            Inst::new(Op::AddImm, &[Reg::SP, Reg::FP], &[-(self.frame.size as i32)]),
+            fence,
+        ]);
     }
 
     fn with_best_base(&self, inst: Inst) -> Inst {

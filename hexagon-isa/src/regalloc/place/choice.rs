@@ -3,7 +3,7 @@
 use super::survey::{Mask, Survey, mask};
 use super::{Group, Places};
 use crate::mir::Function;
-use crate::target::abi::CALLEE_SAVED;
+use crate::target::abi::{ALLOCATABLE_HVX, CALLEE_SAVED};
 use crate::target::{Bank, Reg};
 use alloc::vec;
 use alloc::vec::Vec;
@@ -23,7 +23,7 @@ const EVEN: Mask = 0x5555_5555;
 pub(super) struct Placer<'a> {
     func: &'a Function,
     survey: &'a Survey,
-    pub places: Places,
+    places: &'a mut Places,
     allocatable: Mask,
     callee_saved: Mask,
 
@@ -56,7 +56,12 @@ fn best(set: Mask, scores: &[f32; 32]) -> Mask {
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(func: &'a Function, survey: &'a Survey, bank: Bank, places: Places) -> Placer<'a> {
+    pub fn new(
+        func: &'a Function,
+        survey: &'a Survey,
+        bank: Bank,
+        places: &'a mut Places,
+    ) -> Placer<'a> {
         let mut wanted = vec![0; survey.reserved.len()];
         for unit in (0..func.units()).filter(|&unit| !survey.units[unit].is_lasting) {
             for wish in survey.wishes(unit).iter().filter(|wish| !wish.other.is_virtual()) {
@@ -70,7 +75,7 @@ impl<'a> Placer<'a> {
             func,
             survey,
             places,
-            allocatable: mask(func.frame.allocatable, bank),
+            allocatable: mask(func.frame.allocatable | ALLOCATABLE_HVX, bank),
             callee_saved: mask(CALLEE_SAVED, bank),
 
             in_use: 0,

@@ -10,8 +10,7 @@ mod survey;
 
 use crate::analysis::{Defs, Frequencies, Liveness, Variables};
 use crate::mir::Function;
-use crate::target::{Bank, Reg};
-use alloc::vec;
+use crate::target::{Bank, LOW_WORDS, Reg};
 use alloc::vec::Vec;
 use choice::Placer;
 use survey::Survey;
@@ -39,19 +38,22 @@ impl Places {
 struct Group<'a> {
     values: &'a [Reg],
     is_lasting: bool,
+    /// Few registers will do.
+    is_confined: bool,
     weight: f32,
     first_point: usize,
 }
 
-/// Places the registers that are `wanted`. Also returns those that last and found no place.
+/// Adds to `places` the registers of `bank` that are `wanted`. Returns those that last and found none.
 pub(super) fn run(
     func: &Function,
-    liveness: &Liveness,
-    frequencies: &Frequencies,
+    (liveness, frequencies): (&Liveness, &Frequencies),
+    bank: Bank,
     wanted: impl Fn(Reg) -> bool,
-) -> (Places, Vec<Reg>) {
-    let variables = Variables::new(func, &Defs::new(func), liveness, frequencies);
-    let survey = Survey::new(func, liveness, frequencies, Bank::General);
+    places: &mut Places,
+) -> Vec<Reg> {
+    let variables = Variables::new(func, &Defs::new(func), liveness, frequencies, bank);
+    let survey = Survey::new(func, liveness, frequencies, bank);
     let is_live = |reg: &Reg| reg.units().any(|unit| survey.spans(unit).next().is_some());
     let owners = (Reg::FIRST_VIRTUAL..func.units()).map(|unit| (unit, func.owner(unit)));
     let mut values: Vec<Reg> = owners
@@ -70,6 +72,7 @@ pub(super) fn run(
         .map(|values| Group::new(values, &survey))
         .collect();
     groups.sort_by(|a, b| match (a.is_lasting, b.is_lasting) {
+        _ if a.is_confined != b.is_confined => b.is_confined.cmp(&a.is_confined),
         (true, true) => b.weight.total_cmp(&a.weight),
         (false, false) => {
             let rank = |group: &Group| (!group.values[0].is_pair(), group.first_point);
@@ -78,14 +81,12 @@ pub(super) fn run(
         _ => b.is_lasting.cmp(&a.is_lasting),
     });
 
-    let mut placer =
-        Placer::new(func, &survey, Bank::General, Places(vec![Reg::NONE; func.units()]));
+    places.0.resize(func.units(), Reg::NONE);
+    let mut placer = Placer::new(func, &survey, bank, places);
     groups.iter().for_each(|group| placer.place(group));
-    let places = placer.places;
     let is_lasting = |reg: Reg| reg.units().any(|unit| survey.units[unit].is_lasting);
     let values = groups.iter().flat_map(|group| group.values).copied();
-    let homeless = values.filter(|&reg| places.of(reg).is_none() && is_lasting(reg)).collect();
-    (places, homeless)
+    values.filter(|&reg| places.of(reg).is_none() && is_lasting(reg)).collect()
 }
 
 impl<'a> Group<'a> {
@@ -95,6 +96,8 @@ impl<'a> Group<'a> {
         Group {
             values,
             is_lasting: units().any(|unit| survey.units[unit].is_lasting),
+            is_confined: units()
+                .any(|unit| survey.units[unit].forbidden.count_zeros() <= LOW_WORDS),
             weight: units().map(|unit| survey.units[unit].weight).sum(),
             first_point: firsts.map(|span| span.start).min().unwrap_or(0),
         }

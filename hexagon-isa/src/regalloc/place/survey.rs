@@ -2,7 +2,7 @@
 
 use crate::analysis::{Frequencies, Liveness, grouped};
 use crate::mir::{Block, Call, Exit, Function, Inst};
-use crate::target::{Bank, Kind, Op, Reg, RegSet};
+use crate::target::{Bank, Class, Kind, LOW_WORDS, Op, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -151,7 +151,7 @@ impl Walk<'_> {
             self.write(result.value, self.point + 2);
             self.wish(result.value, result.place, 1.0);
             for unit in self.units_of(result.value).filter(|_| ends_block) {
-                self.units[unit].forbidden = !(1 << result.place.number());
+                self.units[unit].forbidden |= !(1 << result.place.number());
             }
         }
         for arg in &call.args {
@@ -183,14 +183,19 @@ impl Walk<'_> {
                 self.read(reg, self.point);
             }
         }
+        for &word in
+            inst.uses().iter().filter(|reg| inst.row().low_scalar && reg.class() == Class::Word)
+        {
+            self.units_of(word).for_each(|unit| self.units[unit].forbidden |= !0 << LOW_WORDS);
+        }
         for (def, input) in inst.ties() {
             self.read(input, self.point - 1);
             self.wish(def, input, 1.0);
         }
         let halves = match (inst.op, inst.uses()) {
             _ if !inst.is_plain() => return,
-            (Op::Copy, &[from]) => return self.wish(inst.def(), from, 1.0),
-            (Op::Combine, &[high, low]) => [low, high],
+            (Op::Copy | Op::HvxCopy, &[from]) => return self.wish(inst.def(), from, 1.0),
+            (Op::Combine | Op::HvxCombine, &[high, low]) => [low, high],
             (Op::CombineImmReg, &[low]) => [low, Reg::NONE],
             (Op::CombineRegImm, &[high]) => [Reg::NONE, high],
             _ => return,

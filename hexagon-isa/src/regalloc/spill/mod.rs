@@ -17,7 +17,7 @@ use crate::analysis::{Cfg, Defs, Frequencies, Liveness, Loops, Variable, Variabl
 use crate::edit::remove_constant_params;
 use crate::error::Error;
 use crate::mir::{Block, Function, Inst};
-use crate::target::Reg;
+use crate::target::{Bank, Reg};
 use next_use::NextUses;
 use plan::Plan;
 use room::Room;
@@ -83,7 +83,7 @@ pub(crate) fn run(func: &mut Function) -> Result<bool, Error> {
     let frequencies = Frequencies::new(func, &cfg, &loops);
     let Some(room) = Room::if_crowded(func, &liveness, &frequencies) else { return Ok(false) };
     let defs = Defs::new(func);
-    let variables = Variables::new(func, &defs, &liveness, &frequencies);
+    let variables = Variables::new(func, &defs, &liveness, &frequencies, Bank::General);
     let facts = Facts { cfg, loops, defs, frequencies, variables, room };
     let next_uses = NextUses::new(func, &facts, &liveness);
     let mut plan = Plan::new(func, &facts, &next_uses);

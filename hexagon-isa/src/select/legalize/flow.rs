@@ -1,7 +1,7 @@
 //! Signatures, block parameters, calls and branches: each passes the words of a value in order.
 
 use super::rewriter::{Op, Rewriter, Values};
-use super::scan::{self, is_legal_type};
+use super::scan::Legal;
 use super::words::{word_count, word_type};
 use super::{nan, vector};
 use alloc::vec::Vec;
@@ -13,20 +13,22 @@ use cranelift_codegen::ir::{
 };
 use smallvec::SmallVec;
 
-fn split_params_of(params: &[AbiParam]) -> Vec<AbiParam> {
+fn split_params_of(params: &[AbiParam], legal: Legal) -> Vec<AbiParam> {
     let split = |&param: &AbiParam| {
         let ty = param.value_type;
-        let word = if is_legal_type(ty) { param } else { AbiParam::new(word_type(ty)) };
-        core::iter::repeat_n(word, word_count(ty))
+        match legal.takes(ty) {
+            true => core::iter::repeat_n(param, 1),
+            false => core::iter::repeat_n(AbiParam::new(word_type(ty)), word_count(ty)),
+        }
     };
     params.iter().flat_map(split).collect()
 }
 
-pub(super) fn split_signatures(func: &mut Function) {
+pub(super) fn split_signatures(func: &mut Function, legal: Legal) {
     let stencil = &mut func.stencil;
     for signature in stencil.dfg.signatures.values_mut().chain([&mut stencil.signature]) {
-        signature.params = split_params_of(&signature.params);
-        signature.returns = split_params_of(&signature.returns);
+        signature.params = split_params_of(&signature.params, legal);
+        signature.returns = split_params_of(&signature.returns, legal);
     }
 }
 
@@ -70,13 +72,13 @@ fn float_lanes(func: &Function, value: Value) -> Option<Type> {
 /// Gives the current block legal parameters.
 pub(super) fn split_params(r: &mut Rewriter, carriers: &Carriers) {
     let (block, params) = (r.block, r.source.dfg.block_params(r.block));
-    if scan::has_legal_types(&r.source.dfg, params) {
+    if r.legal.takes_all(&r.source.dfg, params) {
         return;
     }
     r.func.dfg.detach_block_params(block);
     for &param in params {
         let ty = r.ty(param);
-        if is_legal_type(ty) {
+        if r.legal.takes(ty) {
             r.func.dfg.attach_block_param(block, param);
             continue;
         }
@@ -124,7 +126,7 @@ pub(super) fn rewrite(r: &mut Rewriter, inst: Inst, carriers: &Carriers) {
 
 fn split_results(r: &mut Rewriter, call: Inst) {
     let results = r.source.dfg.inst_results(call);
-    if scan::has_legal_types(&r.source.dfg, results) {
+    if r.legal.takes_all(&r.source.dfg, results) {
         return;
     }
     r.func.dfg.detach_inst_results(call);
@@ -133,8 +135,11 @@ fn split_results(r: &mut Rewriter, call: Inst) {
     let mut rest = &words[..];
     for &result in results {
         let own;
-        (own, rest) = rest.split_at(word_count(r.ty(result)));
-        r.replace_with_words(result, own);
+        (own, rest) = rest.split_at(r.legal.parts(r.ty(result)));
+        match r.legal.takes(r.ty(result)) {
+            true => r.replace(result, own[0]),
+            false => r.replace_with_words(result, own),
+        }
     }
 }
 
@@ -158,8 +163,8 @@ fn split_block_call(
             (BlockArg::TryCallRet(index), _) => {
                 let returns = dfg.call_signature(inst).map(|sig| &dfg.signatures[sig].returns);
                 let earlier = returns.into_iter().flatten().take(index as usize);
-                let first: usize = earlier.map(|result| word_count(result.value_type)).sum();
-                let words = first..first + word_count(dfg.value_type(param));
+                let first: usize = earlier.map(|result| r.legal.parts(result.value_type)).sum();
+                let words = first..first + r.legal.parts(dfg.value_type(param));
                 args.extend(words.map(|word| BlockArg::TryCallRet(word as u32)));
             }
             (BlockArg::TryCallExn(_), _) => args.push(arg),

@@ -1,6 +1,6 @@
 //! Rewrites CLIF into the subset that the lowering rules cover.
 //!
-//! Lowering knows `i8` to `i64`, `f32` and `f64`. A value of any other type is cut into *words*:
+//! Lowering knows `i8` to `i64`, `f32` and `f64`, and perhaps HVX's types. A value of any other type is cut into *words*:
 //! its bytes, least significant first, as `i64`s, or as one narrower integer if that holds it all.
 //! So memory, calls, branches and bitwise logic treat vectors, `i128`, `f16` and `f128` alike, and
 //! a little-endian `bitcast` costs nothing. Only a packed instruction sees a word as a vector.
@@ -14,6 +14,7 @@ mod convert;
 mod float;
 mod flow;
 mod fold;
+mod hvx;
 mod identities;
 mod memory;
 mod nan;
@@ -35,9 +36,10 @@ use rewriter::Rewriter;
 pub(crate) fn run(func: &Function, target: &Target) -> Result<Option<Function>, Error> {
     let nan = Nan::wanted_by(target);
     let mut legal = None;
-    if !scan::is_legal(func) {
+    let taken = scan::Legal { has_hvx: target.isa_flags().has_hvx() };
+    if !scan::is_legal(func, taken) {
         scan::refuse_unsupported(func)?;
-        legal = Some(Rewriter::rewrite(func, nan));
+        legal = Some(Rewriter::rewrite(func, taken, nan));
     }
     if let Some(nan) = nan
         && nan::has_arithmetic(legal.as_ref().unwrap_or(func))

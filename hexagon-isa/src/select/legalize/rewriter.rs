@@ -1,7 +1,7 @@
 //! Copies a function instruction by instruction, expanding those that are not legal.
 
 use super::nan::Nan;
-use super::scan::{self, is_legal_type};
+use super::scan::{self, Legal, is_legal_type};
 use super::{atomics, bits, convert, float, flow, fold, identities, memory, vector, wide};
 use crate::target::Routine;
 use alloc::collections::BTreeMap;
@@ -33,9 +33,11 @@ pub(super) struct Rewriter<'a> {
     /// and with them their stack maps and debug tags.
     pub func: Function,
     pub block: Block,
+    pub legal: Legal,
     pub nan: Option<Nan>,
     /// The table that `swizzle` indexes.
     pub swizzle_slot: Option<StackSlot>,
+    pub vector_slot: Option<StackSlot>,
     /// For a value that is not in the layout, the values there that stand for it: its words, or
     /// one value of the same type if that is legal.
     replacements: SecondaryMap<Value, EntityList<Value>>,
@@ -48,9 +50,9 @@ pub(super) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn rewrite(source: &'a Function, nan: Option<Nan>) -> Function {
+    pub fn rewrite(source: &'a Function, legal: Legal, nan: Option<Nan>) -> Function {
         let mut func = source.clone();
-        flow::split_signatures(&mut func);
+        flow::split_signatures(&mut func, legal);
         // A depth-first walk meets every definition before its uses.
         let order: Vec<Block> = Dfs::new().pre_order_iter(source).collect();
         let Some(&block) = order.first() else { return func };
@@ -60,7 +62,9 @@ impl<'a> Rewriter<'a> {
             func,
             block,
             nan,
+            legal,
             swizzle_slot: None,
+            vector_slot: None,
             replacements: SecondaryMap::new(),
             pool: ListPool::new(),
             origin: None,
@@ -106,7 +110,7 @@ impl<'a> Rewriter<'a> {
 
     fn is_legal(&self, inst: Inst) -> bool {
         let dfg = &self.func.dfg;
-        scan::is_legal_inst(dfg, inst) && scan::has_legal_types(dfg, dfg.inst_args(inst))
+        self.legal.takes_inst(dfg, inst) && self.legal.takes_all(dfg, dfg.inst_args(inst))
     }
 
     /// Appends `inst` as it is, but for its operands, each of which must have one replacement.
@@ -197,6 +201,9 @@ impl<'a> Rewriter<'a> {
         if is_legal_type(ty) {
             return self.cast(ty, words[0]);
         }
+        if self.legal.is_hvx(ty) {
+            return self.vector_of_words(ty, words);
+        }
         // Only an instruction can make a value. This one is never placed.
         let inst = self.make(InstructionData::Unary { opcode: Opcode::Bnot, arg: words[0] }, ty);
         let value = self.func.dfg.first_result(inst);
@@ -214,7 +221,9 @@ impl<'a> Rewriter<'a> {
         let inst = self.make(data, ty);
         if !self.is_legal(inst) {
             self.expand(inst);
-        } else if let Some(value) = fold::simplify(self, data, ty) {
+        } else if let Some(value) =
+            (!self.legal.is_hvx(ty)).then(|| fold::simplify(self, data, ty)).flatten()
+        {
             self.replace(self.func.dfg.first_result(inst), value);
         } else {
             self.place(inst);

@@ -1,6 +1,8 @@
 //! Tells what is legal, what must be rewritten, and what is refused.
 
+use super::hvx;
 use crate::error::Error;
+use crate::target::abi::is_hvx_type;
 use alloc::format;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64, I128};
 use cranelift_codegen::ir::{
@@ -11,15 +13,47 @@ pub(super) fn is_legal_type(ty: Type) -> bool {
     matches!(ty, I8 | I16 | I32 | I64 | F32 | F64)
 }
 
-pub(super) fn has_legal_types(dfg: &DataFlowGraph, values: &[Value]) -> bool {
-    values.iter().all(|&value| is_legal_type(dfg.value_type(value)))
+/// What lowering takes on one target.
+#[derive(Clone, Copy)]
+pub(super) struct Legal {
+    pub has_hvx: bool,
 }
 
-/// Whether lowering takes `inst`, given that it takes the types of its operands.
-pub(super) fn is_legal_inst(dfg: &DataFlowGraph, inst: Inst) -> bool {
+impl Legal {
+    pub fn is_hvx(self, ty: Type) -> bool {
+        self.has_hvx && is_hvx_type(ty)
+    }
+
+    pub fn takes(self, ty: Type) -> bool {
+        is_legal_type(ty) || self.is_hvx(ty)
+    }
+
+    /// How many values carry one of this type through a call or a branch.
+    pub fn parts(self, ty: Type) -> usize {
+        if self.takes(ty) { 1 } else { super::words::word_count(ty) }
+    }
+
+    pub fn takes_all(self, dfg: &DataFlowGraph, values: &[Value]) -> bool {
+        values.iter().all(|&value| self.takes(dfg.value_type(value)))
+    }
+
+    /// Whether lowering takes `inst`, given that it takes the types of its operands.
+    pub fn takes_inst(self, dfg: &DataFlowGraph, inst: Inst) -> bool {
+        let (opcode, results) = (dfg.insts[inst].opcode(), dfg.inst_results(inst));
+        let mut values = dfg.inst_args(inst).iter().chain(results);
+        let is_on_vectors = self.has_hvx
+            && !opcode.is_call()
+            && !opcode.is_terminator()
+            && values.any(|&value| is_hvx_type(dfg.value_type(value)));
+        let has_rules =
+            if is_on_vectors { hvx::has_rule(opcode) } else { has_scalar_rules(dfg, inst) };
+        has_rules && !is_big_endian(dfg, inst) && self.takes_all(dfg, results)
+    }
+}
+
+fn has_scalar_rules(dfg: &DataFlowGraph, inst: Inst) -> bool {
     use Opcode::*;
-    let data = &dfg.insts[inst];
-    let has_rules = match data.opcode() {
+    match dfg.insts[inst].opcode() {
         AtomicRmw | AtomicCas => dfg.ctrl_typevar(inst).bits() >= 32,
         // The verifier lets these addresses be `i64`.
         StackAddr
@@ -31,8 +65,7 @@ pub(super) fn is_legal_inst(dfg: &DataFlowGraph, inst: Inst) -> bool {
         // Vector operations, which the lane-by-lane fallback builds at scalar types.
         AvgRound | UaddSat | SaddSat | UsubSat | SsubSat | SqmulRoundSat | Blendv => false,
         opcode => !is_refused(opcode),
-    };
-    has_rules && !is_big_endian(dfg, inst) && has_legal_types(dfg, dfg.inst_results(inst))
+    }
 }
 
 pub(super) fn is_big_endian(dfg: &DataFlowGraph, inst: Inst) -> bool {
@@ -60,12 +93,12 @@ fn signature_types(func: &Function) -> impl Iterator<Item = Type> {
 }
 
 /// Looks at definitions only, since every operand is defined somewhere.
-pub(super) fn is_legal(func: &Function) -> bool {
+pub(super) fn is_legal(func: &Function, legal: Legal) -> bool {
     let dfg = &func.dfg;
-    signature_types(func).all(is_legal_type)
+    signature_types(func).all(|ty| legal.takes(ty))
         && func.layout.blocks().all(|block| {
-            has_legal_types(dfg, dfg.block_params(block))
-                && func.layout.block_insts(block).all(|inst| is_legal_inst(dfg, inst))
+            legal.takes_all(dfg, dfg.block_params(block))
+                && func.layout.block_insts(block).all(|inst| legal.takes_inst(dfg, inst))
         })
 }
 

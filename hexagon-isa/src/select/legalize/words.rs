@@ -119,6 +119,7 @@ impl Rewriter<'_> {
     pub fn words(&mut self, value: Value) -> Values {
         match self.ty(value) {
             ty @ (F32 | F64) => Values::from_slice(&[self.cast(ty.as_int(), value)]),
+            ty if self.legal.is_hvx(ty) => self.words_of_vector(value),
             _ => self.replacements(value),
         }
     }

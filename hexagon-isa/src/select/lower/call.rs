@@ -7,7 +7,7 @@ use crate::error::Error;
 use crate::mir::{Access, Call, Fixed, Inst, Link, Reference, Symbol};
 use crate::target::abi::{self, Location, Locations};
 use crate::target::settings::Switch;
-use crate::target::{Class, Op, Reg, RegSet, RelocTarget, Routine};
+use crate::target::{Class, Op, Reg, RegSet, RelocTarget, Routine, VECTOR_BYTES};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{
@@ -51,17 +51,13 @@ impl Lowering<'_> {
             let reg = match (locations[index], param.purpose) {
                 (Location::Reg(_), _) => in_registers[index],
                 (Location::Memory(offset), purpose) => {
-                    let by_address = matches!(purpose, ArgumentPurpose::StructArgument(_));
-                    let op = if by_address {
-                        Op::AddImm
-                    } else {
-                        context::load_row(word_or_pair(param.value_type))
-                    };
-                    self.compute(
-                        op,
-                        &[Reg::FP],
-                        &[self.func.frame.incoming_offset() + offset as i32],
-                    )
+                    let offset = self.func.frame.incoming_offset() + offset as i32;
+                    match purpose {
+                        ArgumentPurpose::StructArgument(_) => {
+                            self.compute(Op::AddImm, &[Reg::FP], &[offset])
+                        }
+                        _ => self.load_at(word_or_pair(param.value_type), Reg::FP, offset),
+                    }
                 }
             };
             let reg = self.assume_extended(reg, param);
@@ -101,8 +97,25 @@ impl Lowering<'_> {
         }
     }
 
+    /// In an area that is aligned to 8 bytes.
+    fn load_at(&mut self, ty: Type, base: Reg, offset: i32) -> Reg {
+        match abi::is_hvx_type(ty) {
+            true => self.load_vectors(abi::class_of(ty), base, offset, Access::unaligned()),
+            false => self.compute(context::load_row(ty), &[base], &[offset]),
+        }
+    }
+
     fn store_at(&mut self, ty: Type, base: Reg, offset: i32, value: Reg) {
-        self.push(Inst::new(context::store_row(ty), &[base, value], &[offset]));
+        match abi::is_hvx_type(ty) {
+            true => self.store_vectors(value, base, offset, Access::unaligned()),
+            false => self.push(Inst::new(context::store_row(ty), &[base, value], &[offset])),
+        }
+    }
+
+    /// What a call may change. A routine uses no vector.
+    fn clobbers(&self, convention: CallConv, routine: Option<Routine>) -> RegSet {
+        let loses_vectors = self.target.is_on(Switch::Hvx) && routine.is_none();
+        abi::clobbers(convention, routine) | if loses_vectors { RegSet::HVX } else { RegSet::EMPTY }
     }
 
     fn push_call(&mut self, inst: Inst, call: Call) {
@@ -176,7 +189,7 @@ impl Lowering<'_> {
     }
 
     fn call_c(&mut self, callee: Callee, args: &[Reg]) -> Reg {
-        self.simple_call(callee, abi::clobbers(CallConv::SystemV, None), args, Class::Word)
+        self.simple_call(callee, self.clobbers(CallConv::SystemV, None), args, Class::Word)
     }
 
     pub(super) fn call_tls_lookup(&mut self, symbol: Symbol, entry: Reg) -> Reg {
@@ -186,9 +199,9 @@ impl Lowering<'_> {
     }
 
     /// Copies a struct argument, whose alignment is not known, to the outgoing arguments.
-    fn copy_struct(&mut self, from: Reg, offset: i32, bytes: u32) {
+    fn copy_struct(&mut self, from: Reg, base: Reg, offset: i32, bytes: u32) {
         if bytes > MAX_INLINE_COPY {
-            let to = self.compute(Op::AddImm, &[Reg::SP], &[offset]);
+            let to = self.compute(Op::AddImm, &[base], &[offset]);
             let size = self.compute(Op::Set, &[], &[bytes as i32]);
             let colocated = self.target.flags().use_colocated_libcalls();
             let memcpy = self.named(&ExternalName::LibCall(LibCall::Memcpy), 0, colocated);
@@ -201,7 +214,7 @@ impl Lowering<'_> {
             let ty = if bytes - done >= 4 { I32 } else { ir::types::I8 };
             let load = self.func.new_inst(context::load_row(ty), &[from], &[done as i32]);
             self.push(load.accessing(Access { unaligned: ty == I32, ..Access::default() }));
-            self.store_at(ty, Reg::SP, offset + done as i32, load.def());
+            self.store_at(ty, base, offset + done as i32, load.def());
             done += ty.bytes();
         }
     }
@@ -221,7 +234,7 @@ impl Lowering<'_> {
             match (location, param.purpose) {
                 (Location::Reg(place), _) => call.args.extend(placed(reg, place)),
                 (Location::Memory(offset), ArgumentPurpose::StructArgument(bytes)) => {
-                    self.copy_struct(reg, offset as i32, bytes);
+                    self.copy_struct(reg, base, offset as i32, bytes);
                 }
                 (Location::Memory(offset), _) => {
                     self.store_at(word_or_pair(param.value_type), base, start + offset as i32, reg);
@@ -254,12 +267,18 @@ impl Lowering<'_> {
         }
 
         let mut call = Call {
-            clobbers: abi::clobbers(signature.call_conv, routine),
+            clobbers: self.clobbers(signature.call_conv, routine),
+            aligns_stack: locations.aligns_stack,
             popped: locations.popped,
             stack_map: self.stack_map(inst)?,
             ..Call::default()
         };
-        self.pass_arguments(&mut call, (signature, &locations), args, (Reg::SP, 0));
+        let mut base = Reg::SP;
+        if locations.aligns_stack {
+            let within = self.compute(Op::AddImm, &[Reg::SP], &[VECTOR_BYTES - 1]);
+            base = self.compute(Op::AndImm, &[within], &[-VECTOR_BYTES]);
+        }
+        self.pass_arguments(&mut call, (signature, &locations), args, (base, 0));
         let mut area = 0;
         if locations.result_bytes > 0 {
             area = self.func.frame.reserve(locations.result_bytes.into(), 8)? as i32;
@@ -272,11 +291,9 @@ impl Lowering<'_> {
             let all = signature.returns.iter().zip(&locations.results).zip(in_registers);
             all.map(|((param, &location), reg)| match location {
                 Location::Reg(_) => this.assume_extended(reg, param),
-                Location::Memory(offset) => this.compute(
-                    context::load_row(param.value_type),
-                    &[Reg::SP],
-                    &[area + offset as i32],
-                ),
+                Location::Memory(offset) => {
+                    this.load_at(param.value_type, Reg::SP, area + offset as i32)
+                }
             })
             .collect()
         };

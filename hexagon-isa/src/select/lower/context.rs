@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::mir::{self, Access, Area, Guard, Link, Reference, Symbol};
-use crate::target::abi::class_of;
+use crate::target::abi::{class_of, is_hvx_type};
 use crate::target::{AddressMode, Class, Op, Reg, Routine};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
@@ -95,6 +95,32 @@ impl Lowering<'_> {
         }
     }
 
+    /// What is known of a load or store that is not atomic.
+    fn plain_access(
+        &self,
+        flags: MemFlags,
+        pointer: Value,
+        is_aligned: bool,
+        is_load: bool,
+    ) -> Access {
+        let (data, slot) = (self.clif.dfg.mem_flags[flags], self.slots.private(pointer));
+        let access = match slot.and_then(|slot| u16::try_from(slot.index()).ok()) {
+            Some(slot) => Access::to(Area::Slot(slot)),
+            None if is_load && data.readonly() && data.can_move() && data.notrap() => {
+                Access::to_constant()
+            }
+            None => self.access(flags),
+        };
+        Access { unaligned: !is_aligned, ..access }
+    }
+
+    /// A slot that nothing else can see is aligned to only 8 bytes, whatever it asks.
+    fn vector_access(&self, flags: MemFlags, pointer: Value, is_load: bool) -> Access {
+        let is_aligned =
+            self.clif.dfg.mem_flags[flags].aligned() && !self.slots.may_be_underaligned(pointer);
+        self.plain_access(flags, pointer, is_aligned, is_load)
+    }
+
     /// A load or store, with `value` last among its operands.
     fn memory_inst(
         &mut self,
@@ -123,16 +149,8 @@ impl Lowering<'_> {
             }
         };
         let uses: SmallVec<[Reg; 3]> = uses.iter().copied().chain(value).collect();
-        let mut access = Access { unaligned: !self.is_aligned(&op, flags), ..self.access(flags) };
-        let data = self.clif.dfg.mem_flags[flags];
-        if value.is_none() && data.readonly() && data.can_move() && data.notrap() {
-            (access.area, access.can_move) = (Area::Constant, true);
-        }
-        if let Some(slot) =
-            self.slots.private(pointer).and_then(|slot| u16::try_from(slot.index()).ok())
-        {
-            access = Access { unaligned: access.unaligned, ..Access::to(Area::Slot(slot)) };
-        }
+        let is_aligned = self.is_aligned(&op, flags);
+        let access = self.plain_access(flags, pointer, is_aligned, value.is_none());
         let op = op.with_mode(mode).expect("every load and store has these modes");
         self.func.new_inst(op, &uses, &imms).linked(link).accessing(access)
     }
@@ -475,7 +493,7 @@ impl Context for Lowering<'_> {
     // Vectors.
 
     fn packed(&mut self, ty: Type) -> Option<Type> {
-        ty.is_vector().then_some(ty)
+        (ty.is_vector() && !is_hvx_type(ty)).then_some(ty)
     }
 
     fn every_lane(&mut self, vector: Value) -> Option<i32> {
@@ -488,6 +506,50 @@ impl Context for Lowering<'_> {
 
     fn whole_bytes(&mut self, bits: i32) -> Option<i32> {
         (bits % 8 == 0 && (8..64).contains(&bits)).then_some(bits / 8)
+    }
+
+    // HVX.
+
+    fn hvx(&mut self, ty: Type) -> Option<Type> {
+        is_hvx_type(ty).then(|| ty.lane_type())
+    }
+
+    fn is_pair(&mut self, reg: Reg) -> bool {
+        reg.is_pair()
+    }
+
+    fn lane_number(&mut self, number: u8) -> u8 {
+        number
+    }
+
+    fn hvx_either(&mut self, cond: &Cond, yes: Reg, no: Reg) -> Reg {
+        self.either_vector(guard(cond), yes, no)
+    }
+
+    fn hvx_any(&mut self, mask: Reg) -> Reg {
+        self.count_mask_bits(mask)
+    }
+
+    fn hvx_constant(&mut self, constant: Constant) -> Reg {
+        self.constant_vectors(constant)
+    }
+
+    fn hvx_lane(&mut self, lane: Type, vectors: Reg, index: u8) -> Reg {
+        self.vector_lane(lane, vectors, index)
+    }
+
+    fn hvx_with_lane(&mut self, lane: Type, vectors: Reg, index: u8, new: Reg) -> Reg {
+        self.with_vector_lane(lane, vectors, index, new)
+    }
+
+    fn hvx_load(&mut self, ty: Type, flags: MemFlags, pointer: Value, offset: Offset32) -> Reg {
+        let (base, access) = (self.value(pointer).low(), self.vector_access(flags, pointer, true));
+        self.load_vectors(class_of(ty), base, offset.into(), access)
+    }
+
+    fn hvx_store(&mut self, flags: MemFlags, value: Reg, pointer: Value, offset: Offset32) {
+        let (base, access) = (self.value(pointer).low(), self.vector_access(flags, pointer, false));
+        self.store_vectors(value, base, offset.into(), access);
     }
 
     // Special registers.

@@ -7,6 +7,7 @@
 mod branch;
 mod call;
 mod context;
+mod hvx;
 mod slots;
 mod symbols;
 mod vector;

@@ -3,6 +3,7 @@
 use super::Lowering;
 use crate::error::Error;
 use crate::mir::{Frame, LimitStep, RECORD_BYTES};
+use crate::target::VECTOR_BYTES;
 use crate::target::abi::{self, Location, Locations};
 use crate::target::{Op, Reg, Routine, Target};
 use alloc::vec::Vec;
@@ -32,7 +33,9 @@ pub(super) fn lay_out(
         let opcode = clif.dfg.insts[inst].opcode();
         frame.reads_return_address |= opcode == Opcode::GetReturnAddress;
         if let Some(signature) = opcode.is_call().then(|| clif.dfg.call_signature(inst)).flatten() {
-            let bytes = Locations::of(&clif.dfg.signatures[signature])?.stack_bytes;
+            let Locations { stack_bytes, aligns_stack, .. } =
+                Locations::of(&clif.dfg.signatures[signature])?;
+            let bytes = stack_bytes + if aligns_stack { VECTOR_BYTES as u32 } else { 0 };
             if opcode.is_return() {
                 frame.growth = frame.growth.max(bytes.saturating_sub(own.stack_bytes));
             } else {
@@ -127,6 +130,11 @@ impl Slots {
     pub fn private(&self, pointer: Value) -> Option<StackSlot> {
         self.pointers[pointer]
             .filter(|&slot| !self.escaped.contains(slot) && !self.mapped.contains(slot))
+    }
+
+    /// Whether `pointer` is into a slot that may get less alignment than it asks for.
+    pub fn may_be_underaligned(&self, pointer: Value) -> bool {
+        self.pointers[pointer].is_some_and(|slot| !self.escaped.contains(slot))
     }
 
     /// A stack map needs a fixed distance from SP, which is only 8-aligned. No access needs more, so

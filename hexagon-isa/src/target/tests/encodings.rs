@@ -1,7 +1,7 @@
 //! Every row encodes as LLVM's assembler has it, decodes back, and has the slots that LLVM gives it.
 
 use super::llvm::{self, KEEP_ORDER, NO_COMPOUNDS, NO_DUPLEXES};
-use super::{assembly, assert_none, encode_packet, limits, random_word, real_ops};
+use super::{assembly, assert_none, distance_to, encode_packet, limits, random_word, real_ops};
 use crate::target::{Op, Packet, Reg, Row, Word};
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -18,7 +18,13 @@ pub(super) fn with_producers(rng: &mut Rng, mut word: Word) -> Vec<Word> {
         compare.regs[0] = word.guard;
         words.push(compare);
     }
-    if let Some(operand) = word.op.row().new_value_operand() {
+    if let Some(operand) = word.op.row().new_value_operand().filter(|_| word.op.row().is_hvx()) {
+        let op = if rng.bool() { Op::HvxNot } else { Op::HvxWideH };
+        let producer = random_word(rng, op, 32);
+        words.extend([producer, Word::new(Op::Nop)].iter().take(rng.usize(1..=2)));
+        word.regs[operand] = rng.choice(Vec::from_iter(producer.regs[0].parts())).unwrap();
+        word.distance = distance_to(word.regs[operand], &words).unwrap();
+    } else if let Some(operand) = word.op.row().new_value_operand() {
         let mut copy = random_word(rng, Op::Copy, 32);
         copy.regs[0] = (0..).map(Reg::word).find(|reg| !word.regs.contains(reg)).unwrap();
         words.resize(

@@ -17,6 +17,7 @@ pub(crate) fn object(source: &str, flags: &[&str]) -> Result<Vec<u8>, String> {
     std::fs::write(folder.path().join("in.s"), source).unwrap();
     let output = Command::new(&program)
         .args(["-triple=hexagon", "-mcpu=hexagonv68", "-filetype=obj", "in.s", "-o", "out.o"])
+        .arg("-mattr=+hvxv68,+hvx-length128b")
         .args(flags)
         .current_dir(&folder)
         .output()

@@ -9,8 +9,9 @@ mod meanings;
 mod operands;
 pub(crate) mod parse;
 mod relations;
+mod vectors;
 
-use super::{Class, ImmField, Op, Reg, Word, duplex, extender};
+use super::{Class, ImmField, LOW_WORDS, Op, Reg, Word, duplex, extender};
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
@@ -24,6 +25,24 @@ fn assert_none(failures: &[String]) {
 /// The rows that have an encoding.
 pub(crate) fn real_ops() -> impl Iterator<Item = Op> {
     Op::ALL.iter().copied().filter(|op| op.row().fixed_mask != 0)
+}
+
+/// Those that are not HVX's.
+fn scalar_ops() -> impl Iterator<Item = Op> {
+    real_ops().filter(|op| !op.row().is_hvx())
+}
+
+/// The field that names the producer of `reg`, a new value, after the words `before`.
+pub(crate) fn distance_to(reg: Reg, before: &[Word]) -> Option<u8> {
+    let is_vector = reg.class() == Class::Vector;
+    let mut counted = before.iter().rev().filter(|word| !is_vector || word.op.row().is_hvx());
+    let mut is_high = false;
+    let position = counted.position(|word| {
+        let made = word.regs[0];
+        is_high = is_vector && made.is_pair() && made.high() == reg;
+        word.op.row().defs > 0 && made.overlaps(reg)
+    })?;
+    Some((position as u8 + 1) << u8::from(is_vector) | u8::from(is_high))
 }
 
 /// The least and the greatest value of a field.
@@ -41,10 +60,11 @@ pub(crate) fn random_word(rng: &mut Rng, op: Op, registers: u32) -> Word {
             Some(def) => word.regs[usize::from(def)],
             None => loop {
                 let number = match field.class {
-                    Class::Word => rng.u32(..registers),
-                    Class::Pair => rng.u32(..registers) & !1,
-                    Class::Pred => rng.u32(..4),
-                    _ => unreachable!("no field names a loop register"),
+                    Class::Word if row.low_scalar => rng.u32(..LOW_WORDS),
+                    Class::Word | Class::Vector => rng.u32(..registers),
+                    Class::Pair | Class::VectorPair => rng.u32(..registers) & !1,
+                    Class::Pred | Class::VectorPred => rng.u32(..4),
+                    Class::Loop => unreachable!("no field names a loop register"),
                 };
                 let reg = Reg::physical(field.class, number);
                 let is_taken = word.regs[..index].iter().any(|other| other.overlaps(reg));

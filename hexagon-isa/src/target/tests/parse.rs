@@ -1,7 +1,7 @@
 //! An assembler for tests, which checks nothing and keeps the order that it is given.
 
-use super::{encode_packet, encode_with_duplex, real_ops};
-use crate::target::{Op, Reg, Token, Word};
+use super::{distance_to, encode_packet, encode_with_duplex, real_ops};
+use crate::target::{Class, Op, Reg, Token, Word};
 use alloc::vec::Vec;
 
 /// Assembles one packet a line. ` | ` separates instructions, and `:endloop0`, `:endloop1` or
@@ -17,8 +17,8 @@ fn packet(line: &str) -> Vec<u8> {
         let word = real_ops().find_map(|op| word_of(op, text));
         let mut word = word.unwrap_or_else(|| panic!("no row has the form `{text}`"));
         if let Some(operand) = word.op.row().new_value_operand() {
-            let writes = |other: &Word| other.written().any(|r| r.overlaps(word.regs[operand]));
-            word.distance = words.iter().rev().position(writes).unwrap_or(words.len()) as u8 + 1;
+            let beyond = words.len() as u8 + 1;
+            word.distance = distance_to(word.regs[operand], &words).unwrap_or(beyond);
         }
         words.push(word);
     }
@@ -40,11 +40,16 @@ fn number(text: &mut &str) -> Option<i32> {
 }
 
 fn register(text: &mut &str) -> Option<Reg> {
-    if skip(text, "p") {
-        return Some(Reg::pred(number(text)? as u32));
-    }
-    let first = skip(text, "r").then(|| number(text))?? as u32;
-    Some(if skip(text, ":") { Reg::pair(number(text)? as u32) } else { Reg::word(first) })
+    let banks = [
+        ("r", [Class::Word, Class::Pair]),
+        ("v", [Class::Vector, Class::VectorPair]),
+        ("p", [Class::Pred; 2]),
+        ("q", [Class::VectorPred; 2]),
+    ];
+    let (_, [single, pair]) = banks.into_iter().find(|bank| skip(text, bank.0))?;
+    let first = number(text)?;
+    let (class, number) = if skip(text, ":") { (pair, number(text)?) } else { (single, first) };
+    Some(Reg::physical(class, number as u32))
 }
 
 fn word_of(op: Op, mut text: &str) -> Option<Word> {
@@ -60,13 +65,14 @@ fn word_of(op: Op, mut text: &str) -> Option<Word> {
             Token::Imm(index) => {
                 word.extended |= skip(text, "##");
                 *text = text.trim_start_matches(['#', '.']);
-                word.imms[usize::from(index)] = number(text)?;
+                let scale = if row.is_hvx() { row.imms[usize::from(index)].scale } else { 0 };
+                word.imms[usize::from(index)] = number(text)? << scale;
             }
         }
     }
     for (index, field) in row.regs.iter().enumerate() {
         word.regs[index] = word.regs[field.tied.map_or(index, usize::from)];
     }
-    word.distance = row.new_value_operand().is_some().into();
+    word.distance = u8::from(row.new_value_operand().is_some()) << u8::from(row.is_hvx());
     (text.is_empty() && word.encode().is_some()).then_some(word)
 }

@@ -4,7 +4,7 @@ use super::machine::{self, Case, Code, State};
 use super::operands::{
     address_of, around, build, defs, edgy, imms, instance, regs, state_for, uses,
 };
-use super::{assert_none, encode_packet, limits, real_ops};
+use super::{assert_none, encode_packet, limits, scalar_ops};
 use crate::check;
 use crate::target::{AddressMode, Class, Kind, Op, Reg, Word, duplex};
 use alloc::vec::Vec;
@@ -34,7 +34,7 @@ fn assert_equal(cases: &[Case]) {
 
 /// Each row that has a `relative`, and that relative.
 fn related(relative: impl Fn(Op) -> Option<Op>) -> impl Iterator<Item = (Op, Op)> {
-    real_ops().filter_map(move |op| Some((op, relative(op)?)))
+    scalar_ops().filter_map(move |op| Some((op, relative(op)?)))
 }
 
 fn sample(rng: &mut Rng, op: Op) -> (Word, State) {
@@ -183,7 +183,7 @@ fn a_new_value_form_is_its_row_a_packet_later() {
 #[test]
 fn every_addressing_mode_is_the_same_access() {
     let is_own = |op: &Op| op.mode().is_some_and(|mode| op.with_mode(mode) == Some(*op));
-    assert_equal(&cases(real_ops().filter(is_own), |rng, op| {
+    assert_equal(&cases(scalar_ops().filter(is_own), |rng, op| {
         let (word, state) = sample(rng, op);
         let (row, plain) = (op.row(), op.with_mode(AddressMode::Offset).unwrap());
         assert_eq!(row.bytes, plain.row().bytes, "{op:?}");
@@ -207,7 +207,7 @@ fn every_addressing_mode_is_the_same_access() {
 /// `memops` takes `memw_or` for `load_w`, `or` and `store_w`, and so on.
 #[test]
 fn a_memop_is_a_load_an_operation_and_a_store() {
-    assert_equal(&cases(real_ops().filter(|op| op.row().kind == Kind::Memop), |rng, op| {
+    assert_equal(&cases(scalar_ops().filter(|op| op.row().kind == Kind::Memop), |rng, op| {
         let (word, mut state) = sample(rng, op);
         let (size, name) = op.row().name.strip_prefix("mem").unwrap().split_once('_').unwrap();
         let named = |name: &str| Op::from_name(name).unwrap_or_else(|| panic!("no row {name}"));
@@ -227,7 +227,7 @@ fn a_memop_is_a_load_an_operation_and_a_store() {
 fn a_joined_row_is_its_two_rows() {
     let joins =
         |outer: Op| outer.row().joined.iter().map(move |&(inner, both)| (outer, inner, both));
-    assert_equal(&cases(real_ops().flat_map(joins), |rng, (outer, inner, both)| {
+    assert_equal(&cases(scalar_ops().flat_map(joins), |rng, (outer, inner, both)| {
         let (word, state) = sample(rng, both);
         let between = match inner.row().regs[0].class {
             Class::Word => SPARE,
@@ -255,7 +255,7 @@ fn an_opposite_compare_gives_the_opposite() {
 
 #[test]
 fn operands_that_commute_can_change_places() {
-    assert_equal(&cases(real_ops().filter(|op| op.row().commutes), |rng, op| {
+    assert_equal(&cases(scalar_ops().filter(|op| op.row().commutes), |rng, op| {
         let (word, state) = sample(rng, op);
         let &[a, b] = uses(&word) else { panic!("{op:?} has no two operands to exchange") };
         let swapped = build(op, &[defs(&word), &[b, a]].concat(), imms(&word));
@@ -266,7 +266,7 @@ fn operands_that_commute_can_change_places() {
 #[test]
 fn a_fused_jump_is_its_row_and_then_a_jump() {
     let fusions = |op: Op| op.row().fused_jumps.iter().map(move |&fused| (op, fused));
-    assert_equal(&cases(real_ops().flat_map(fusions), |rng, (op, fused)| {
+    assert_equal(&cases(scalar_ops().flat_map(fusions), |rng, (op, fused)| {
         let (mut word, state) = sample(rng, fused);
         let result = defs(&word).first().copied().unwrap_or(Reg::pred(0));
         let number = [fused.row().fixed.unwrap_or(word.imms[0])];

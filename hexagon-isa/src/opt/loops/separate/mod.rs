@@ -73,6 +73,7 @@ fn candidate(
     let is_fit = insts().count() + this.blocks.len() <= MAX_BODY
         && insts().any(|inst| inst.kind().is_store())
         && !insts().any(|inst| inst.access.atomic || inst.kind() == Kind::System)
+        && !insts().any(|inst| inst.row().is_hvx())
         && this.known_trips().is_none_or(|trips| trips >= MIN_TRIPS as u32);
     is_fit.then_some(this)
 }

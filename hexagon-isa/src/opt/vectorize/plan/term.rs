@@ -26,7 +26,7 @@ impl From<Operand> for Term {
 }
 
 /// A type of lane.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Lane {
     pub bits: u32,
     pub signed: bool,
@@ -37,6 +37,7 @@ impl Lane {
     pub const S8: Lane = Lane { bits: 8, signed: true };
     pub const U16: Lane = Lane { bits: 16, signed: false };
     pub const S16: Lane = Lane { bits: 16, signed: true };
+    pub const WORD: Lane = Lane { bits: 32, signed: true };
     pub const NARROW: [Lane; 4] = [Lane::U8, Lane::S8, Lane::U16, Lane::S16];
 
     /// Its least and greatest value. It is not an unsigned word.
