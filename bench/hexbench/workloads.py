@@ -62,7 +62,7 @@ class Workload:
 
 def _kernels(folder: str) -> list[Workload]:
     kernels = [Workload(source.stem, (source,)) for source in sorted((BENCH / folder).glob("*.c"))]
-    return [_with_hvx(kernel) for kernel in kernels] if folder == "vectors" else kernels
+    return [_with_hvx(kernel) for kernel in kernels] if folder == "hvx" else kernels
 
 
 def _with_hvx(workload: Workload) -> Workload:
@@ -111,7 +111,7 @@ def sqlite() -> Workload:
     return Workload("sqlite", (source,), (BENCH / "programs/sqlite.c",), flags, ("-O2",))
 
 
-_FOLDERS = ("kernels", "arrays", "vectors")
+_FOLDERS = ("kernels", "arrays", "hvx")
 SUITES = ("libraries", "sqlite", *_FOLDERS)
 
 

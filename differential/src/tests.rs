@@ -1,10 +1,12 @@
 use crate::case::Case;
 use crate::generate::Omitted;
 use crate::judge::{Verdict, judge_one};
+use crate::settings::HVX;
 use crate::{Options, run, shrink};
 use clap::Parser;
+use cranelift_codegen::Context;
 use cranelift_codegen::ir::Opcode;
-use hexagon_filetests::{Emulator, Mode, Outcome, Source, Suite};
+use hexagon_filetests::{Emulator, Executable, Mode, Outcome, Source, Suite};
 use std::collections::HashSet;
 
 fn opcodes(case: &Case) -> impl Iterator<Item = Opcode> {
@@ -19,6 +21,46 @@ fn a_short_run_finds_no_difference() {
     let (tally, _) = run(&Options::parse_from(["", "1200", "--no-shrink"])).unwrap();
     assert_eq!((tally.functions, tally.differences), (1200, 0));
     assert!(tally.traps > 100 && tally.dropped < tally.calls / 10, "{tally}");
+}
+
+#[test]
+fn a_short_run_with_hvx_finds_no_difference() {
+    let (tally, _) = run(&Options::parse_from(["", "300", "--no-shrink", "--set", HVX])).unwrap();
+    assert_eq!((tally.functions, tally.differences), (300, 0));
+}
+
+/// QEMU lets a masked store with no bit set pass on an unmapped page, and hardware may not. So each
+/// becomes a load, `further` vectors on, into the register that holds no value. Returns the faults.
+fn faults_of_masked_stores(cases: &[Case], further: u32) -> usize {
+    let backend = hexagon_filetests::backend(&[HVX, "enable_packetizer=false"]).unwrap();
+    let mut executable = Executable::compile(&backend, &crate::memory::functions()).unwrap();
+    for function in cases.iter().flat_map(|case| &case.functions) {
+        let mut context = Context::for_function(function.clone());
+        let mut compiled = backend.compile(&mut context).unwrap();
+        for bytes in compiled.code.as_chunks_mut().0 {
+            let word = u32::from_le_bytes(*bytes);
+            if word & 0xfee0_00e0 == 0x2880_0000 && word & 0xc000 != 0 {
+                *bytes = ((word & 0xff1f_e700 | 31) + (further << 8)).to_le_bytes();
+            }
+        }
+        executable.add(&context.func, compiled).unwrap();
+    }
+    let steps = cases.iter().flat_map(|case| case.trials.as_flattened());
+    let calls: Vec<_> = steps.map(|(call, _)| call.clone()).collect();
+    let outcomes = executable.run(&calls, &Emulator::strict()).unwrap();
+    outcomes.iter().filter(|outcome| !matches!(outcome, Outcome::Returned { .. })).count()
+}
+
+#[test]
+fn no_masked_store_names_an_unmapped_page() {
+    let cases = (0..200).map(|seed| Case::new(seed, &[HVX.into()], &Omitted::new()));
+    let returns = |(_, outcome): &(_, Outcome)| matches!(outcome, Outcome::Returned { .. });
+    let is_plain = |case: &Case| opcodes(case).all(|opcode| !opcode.is_call());
+    let cases =
+        cases.filter(|case| is_plain(case) && case.trials.as_flattened().iter().all(returns));
+    let cases: Vec<_> = cases.collect();
+    assert_eq!(faults_of_masked_stores(&cases, 0), 0);
+    assert!(faults_of_masked_stores(&cases, 1) > 10);
 }
 
 #[test]

@@ -4,12 +4,12 @@ use super::{Choices, Generator};
 use crate::memory;
 use cranelift_codegen::ir::Opcode::*;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I8, I16, I32};
+use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
 use hexagon_filetests::TEST_MEMORY;
 
 /// The bytes that an array may take. Each has room to lie beside the other.
-const ROOM: u32 = memory::MARGIN - 256;
+const ROOM: u32 = memory::MARGIN - 384;
 /// An inner loop's count is an argument under this mask.
 const TURNS_MASK: u32 = 7;
 
@@ -81,6 +81,12 @@ impl WideLoop {
             let (first, reach) = (c.u32(500..700), c.pick(&[0, 0, 4, 140, 300]));
             offsets = [first, first.wrapping_add_signed(c.i32(-reach..=reach))];
         }
+        if c.one_in(5) {
+            // Towards the middle, where there is room.
+            offsets = offsets.map(|offset| {
+                if offset < end / 2 { offset.next_multiple_of(128) } else { offset & !127 }
+            });
+        }
         let aligned =
             [0, 1].map(|index| offsets[index] & !(self.arrays[index].element.bytes() - 1));
         (if self.is_aligned { aligned } else { offsets }, trips)
@@ -109,6 +115,8 @@ impl Generator<'_, '_> {
             (self.constant_of(I32, 0), self.resize(shape.arrays[0].element, self.inputs[1]));
         let (counter, best) = (self.new_variable(zero), self.resize(I32, narrow));
         let (best, winner) = (self.new_variable(best), self.new_variable(self.inputs[1]));
+        let (long, latest) = (self.resize(I64, self.inputs[2]), self.new_variable(zero));
+        let long = self.new_variable(long);
         let [body, exit] = [(); 2].map(|()| self.b.create_block());
         self.b.ins().brif(trips, body, &[], exit, &[]);
         self.b.switch_to_block(body);
@@ -122,6 +130,10 @@ impl Generator<'_, '_> {
             self.b.def_var(earlier[1], last);
             values.extend([last, before_last]);
         }
+        if shape.kind == Kind::Flat && self.c.one_in(8) {
+            let value = self.load_on_condition(&place, &values);
+            values.push(value);
+        }
         if shape.kind == Kind::Nest {
             let result = self.inner_loop(&place, &values);
             values.push(result);
@@ -134,7 +146,7 @@ impl Generator<'_, '_> {
         variables.retain(|&(_, ty)| ty == I32);
         for _ in 0..self.c.weighted(&[(3, 1), (1, 2)]) {
             let total = variables.pop().map(|(variable, _)| variable);
-            self.part(|this| match (shape.kind, this.c.u8(..8), total) {
+            self.part(|this| match (shape.kind, this.c.u8(..10), total) {
                 (Kind::Search, ..) => {
                     let (found, onward) = (this.rare_match(&values), this.b.create_block());
                     this.b.ins().brif(found, exit, &[], onward, &[]);
@@ -144,6 +156,11 @@ impl Generator<'_, '_> {
                 (_, 1..=3, Some(total)) => {
                     this.sometimes(&values, |this| this.reduce(total, &values))
                 }
+                (_, 4, _) if this.c.one_in(3) => {
+                    let value = this.late_value(&values);
+                    this.b.def_var(latest, value);
+                }
+                (_, 4, _) => this.add_to_long_sum(long, &values),
                 _ => this.store_record(&place, &values),
             });
         }
@@ -154,9 +171,9 @@ impl Generator<'_, '_> {
         let goes_on = self.b.ins().icmp(test, next, trips);
         self.b.ins().brif(goes_on, body, &[], exit, &[]);
         self.b.switch_to_block(exit);
-        for variable in [counter, best, winner] {
+        for variable in [counter, best, winner, long, latest] {
             let last = self.b.use_var(variable);
-            self.keep(last);
+            self.mix(last);
         }
     }
 
@@ -191,6 +208,28 @@ impl Generator<'_, '_> {
         }
         let loaded = self.b.ins().load(ty, flags, address, offset);
         self.widen_either_way(loaded)
+    }
+
+    /// A load in one arm of a branch, or from one of two addresses.
+    fn load_on_condition(&mut self, place: &Place, values: &[Value]) -> Value {
+        if place.shape.arrays[0].element == place.shape.arrays[1].element && self.c.bool() {
+            let [(ty, flags, first, _), (.., second, _)] =
+                [0, 1].map(|array| self.element_at(place, array, 0));
+            let test = self.wide_condition(values);
+            let address = self.b.ins().select(test, first, second);
+            let loaded = self.b.ins().load(ty, flags, address, 0);
+            return self.widen_either_way(loaded);
+        }
+        let (test, [yes, join]) =
+            (self.wide_condition(values), [(); 2].map(|()| self.b.create_block()));
+        let result = self.new_variable(values[0]);
+        self.b.ins().brif(test, yes, &[], join, &[]);
+        self.b.switch_to_block(yes);
+        let loaded = self.load_element(place, None);
+        self.b.def_var(result, loaded);
+        self.b.ins().jump(join, &[]);
+        self.b.switch_to_block(join);
+        self.b.use_var(result)
     }
 
     fn store_record(&mut self, place: &Place, values: &[Value]) {

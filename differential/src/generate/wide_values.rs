@@ -14,7 +14,7 @@ const LIMITS: [(i64, i64); 6] =
 
 impl Generator<'_, '_> {
     pub fn new_variable(&mut self, first: Value) -> Variable {
-        let variable = self.b.declare_var(I32);
+        let variable = self.b.declare_var(self.type_of(first));
         self.b.def_var(variable, first);
         variable
     }
@@ -35,7 +35,7 @@ impl Generator<'_, '_> {
     /// A word made from `values`, and perhaps from the number of the iteration.
     pub fn wide_value(&mut self, values: &[Value], index: Value) -> Value {
         let (x, y) = (self.late_value(values), self.c.pick(values));
-        match self.c.u8(..16) {
+        match self.c.u8(..18) {
             0 | 1 => self.weighted_sum(values),
             2 | 3 => {
                 let opcode = self.c.pick(&[Imul, Iadd, Isub]);
@@ -62,9 +62,8 @@ impl Generator<'_, '_> {
             }
             6 => {
                 let factor = self.c.pick(&[y, self.inputs[1]]);
-                let [a, b] = [x, factor].map(|word| self.b.ins().sextend(I64, word));
                 let (product, count) =
-                    (self.binary(Imul, a, b), self.c.pick(&[31, 31, 32, 15, 40]));
+                    (self.long_product(x, factor), self.c.pick(&[31, 31, 32, 15, 40]));
                 let rounding = self.c.pick(&[1 << (count - 1), 0, 12345]);
                 let product = self.with_number(Iadd, product, rounding);
                 let product = self.with_number(Sshr, product, count);
@@ -91,12 +90,42 @@ impl Generator<'_, '_> {
                 }
             }
             10 => self.lane_value(&[x, index], 1),
-            11 => self.b.ins().iabs(x),
+            11 => match self.c.u8(..4) {
+                0 => self.b.ins().popcnt(x),
+                1 => self.b.ins().bswap(x),
+                _ => self.b.ins().iabs(x),
+            },
+            12 => {
+                let (ty, opcode) =
+                    (self.c.pick(&[I8, I16, I16, I32]), self.c.pick(&[Udiv, Sdiv, Urem, Srem]));
+                let (any, usual) = (self.c.i64(2..128), self.c.pick(&[3, 9, 10, 25, -7]));
+                let (dividend, divisor) = (self.resize(ty, x), self.c.pick(&[any, usual]));
+                let result = self.with_number(opcode, dividend, divisor);
+                self.widen_either_way(result)
+            }
+            13 => {
+                let sum = self.long_product(x, y);
+                let sum = self.with_number(Smax, sum, i32::MIN.into());
+                let sum = self.with_number(Smin, sum, i32::MAX.into());
+                self.b.ins().ireduce(I32, sum)
+            }
             _ => {
                 let depth = self.c.u32(1..3);
                 self.lane_value(&[x, y], depth)
             }
         }
+    }
+
+    pub fn long_product(&mut self, x: Value, y: Value) -> Value {
+        let is_signed = !self.c.one_in(4);
+        let [x, y] = [x, y].map(|word| {
+            if is_signed {
+                self.b.ins().sextend(I64, word)
+            } else {
+                self.b.ins().uextend(I64, word)
+            }
+        });
+        self.binary(Imul, x, y)
     }
 
     fn weighted_sum(&mut self, values: &[Value]) -> Value {
@@ -159,6 +188,17 @@ impl Generator<'_, '_> {
         let (old, x, y) = (self.b.use_var(total), self.late_value(values), self.c.pick(values));
         let term = if opcode == Iadd && self.c.bool() { self.binary(Imul, x, y) } else { x };
         let new = self.binary(opcode, old, term);
+        self.b.def_var(total, new);
+    }
+
+    pub fn add_to_long_sum(&mut self, total: Variable, values: &[Value]) {
+        let (old, x, y) = (self.b.use_var(total), self.late_value(values), self.c.pick(values));
+        let term = match self.c.u8(..3) {
+            0 => self.b.ins().sextend(I64, x),
+            1 => self.b.ins().uextend(I64, x),
+            _ => self.long_product(x, y),
+        };
+        let new = self.binary(Iadd, old, term);
         self.b.def_var(total, new);
     }
 

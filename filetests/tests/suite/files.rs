@@ -44,6 +44,11 @@ fn on_v66() {
 }
 
 #[test]
+fn with_hvx() {
+    assert_none(&failures(Mode::Run, "run", &["has_hvx"]));
+}
+
+#[test]
 fn position_independent() {
     assert_none(&failures(Mode::Run, "run", &["is_pic"]));
     assert_none(&failures(Mode::Run, "run", &["is_pic", "long_calls"]));

@@ -9,6 +9,7 @@ mod immediates;
 mod runner;
 mod start_up;
 mod stores;
+mod wide_vectors;
 
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Type;
