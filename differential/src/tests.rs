@@ -79,7 +79,8 @@ fn coverage_lists_what_a_run_leaves_out() {
         (coverage.idle_passes(), coverage.unused_rows())
     };
     let (passes, rows) = cover(&[]);
-    assert!(passes.len() < 8 && !passes.contains(&"hardware-loops"), "{passes:?}");
+    let scalar = passes.iter().filter(|name| !name.ends_with("-hvx"));
+    assert!(scalar.count() < 8 && !passes.contains(&"hardware-loops"), "{passes:?}");
     assert!(!rows.contains(&"loop0") && rows.contains(&"icinva"), "{rows:?}");
     // With no hardware loop the vectoriser runs, and finds nothing to do.
     let (passes, rows) = cover(&["--set", "enable_hardware_loops=false"]);

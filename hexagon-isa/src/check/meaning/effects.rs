@@ -205,7 +205,8 @@ impl Effects {
                 && [Value::ALWAYS, made.guard].contains(&effect.guard)
         };
         let same = self.ready_at(made).find(|(_, effect)| is_same(effect));
-        same.or_else(|| self.ready_at(made).find(|(_, effect)| vouches(effect)))
+        // The last, as in `owe`: a branch can bring two loads to one address, each with its own term.
+        same.or_else(|| self.ready_at(made).filter(|(_, effect)| vouches(effect)).last())
             .map(|found| found.0)
     }
 

@@ -22,6 +22,8 @@ use smallvec::SmallVec;
 struct Running {
     old: Registers,
     written: RegSet,
+    /// Those of them that a load has written, with no care for their old value.
+    replaced: RegSet,
     /// Its effects, but for the prologue's own checks.
     effects: SmallVec<[Effect; 4]>,
 }
@@ -86,8 +88,12 @@ impl Checker<'_> {
             }
         }
         let guards_now = if code.is_some() { self.guards(items, state)? } else { guards.clone() };
-        let mut running =
-            Running { old: state.after.clone(), written: RegSet::EMPTY, effects: SmallVec::new() };
+        let mut running = Running {
+            old: state.after.clone(),
+            written: RegSet::EMPTY,
+            replaced: RegSet::EMPTY,
+            effects: SmallVec::new(),
+        };
         // Stores come last, since loads do not see them and they may take new values. A load that feeds its
         // packet comes first.
         let turn =
@@ -176,8 +182,13 @@ impl Checker<'_> {
             loaded.push(if is_skipped { Value::JUNK } else { self.make(item, &effect, state)? });
         }
         for (word, value) in operation.results(&loaded, &mut self.terms) {
-            // Two instructions under opposite guards may write one register.
-            let keeps = operation.keeps(word) || running.written.touches(word);
+            // Two instructions under opposite guards may write one register. If neither keeps it, they are
+            // the halves of a mux, or the first is a load that is there only for its trap.
+            let keeps = operation.keeps(word)
+                || running.written.touches(word) && !running.replaced.touches(word);
+            if inst.access.trap.is_some() && !operation.keeps(word) {
+                running.replaced.insert(word);
+            }
             let old = if keeps { state.after[word] } else { Value::JUNK };
             state.after[word] = self.terms.choose(guard, value, old);
             running.written.insert(word);

@@ -65,7 +65,7 @@ fn company<'a>(word: &Word, others: impl Iterator<Item = &'a Word>) -> Verdict {
     let excludes_stores = row.lone_store || row.kind == Kind::Memop || is_new_store;
     for other in others {
         let clashes = row.solo
-            || row.alu_company && !is_integer_arithmetic(other)
+            || row.alu_company && (other.op.row().is_hvx() || !is_integer_arithmetic(other))
             || excludes_stores && kind(other).is_store()
             || row.lone_branch && kind(other).is_branch();
         require!(!clashes, "`{word}` cannot share a packet with `{other}`");

@@ -3,7 +3,8 @@
 //! regalloc2 knows neither pairs nor frequencies, and once it has evicted a long-lived value it reloads
 //! that at every use. So the variables that last choose here, the most used first, and then the rest in
 //! the order of the code. A variable gets one register for all its values if any is free for them all.
-//! A value that finds none is left to regalloc2. Linear in the size of the live sets.
+//! If some value finds none, there is a second try in which all of a busy loop's values choose first.
+//! Linear in the size of the live sets.
 
 mod choice;
 mod survey;
@@ -13,13 +14,14 @@ use crate::mir::Function;
 use crate::target::{Bank, LOW_WORDS, Reg};
 use alloc::vec::Vec;
 use choice::Placer;
+use core::cmp::Reverse;
 use survey::Survey;
 
 /// regalloc2 takes quadratic time to merge the values of a variable that has a fixed register.
 const MAX_VALUES: usize = 1024;
 
 /// The physical register for each virtual unit that has one.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Places(Vec<Reg>);
 
 impl Places {
@@ -41,7 +43,9 @@ struct Group<'a> {
     /// Few registers will do.
     is_confined: bool,
     weight: f32,
-    first_point: usize,
+/// How busy its busiest block is, in steps of four times.
+heat: u32,
+first_point: usize,
 }
 
 /// Adds to `places` the registers of `bank` that are `wanted`. Returns those that last and found none.
@@ -82,11 +86,29 @@ pub(super) fn run(
     });
 
     places.0.resize(func.units(), Reg::NONE);
-    let mut placer = Placer::new(func, &survey, bank, places);
-    groups.iter().for_each(|group| placer.place(group));
+    let mut second = places.clone();
+let loss = place_all(func, &survey, bank, &groups, places);
+if loss > 0.0 && groups.iter().any(|group| group.heat != groups[0].heat) {
+    groups.sort_by_key(|group| Reverse((group.is_confined, group.heat)));
+    if place_all(func, &survey, bank, &groups, &mut second) < loss {
+        *places = second;
+    }
+}
     let is_lasting = |reg: Reg| reg.units().any(|unit| survey.units[unit].is_lasting);
     let values = groups.iter().flat_map(|group| group.values).copied();
     values.filter(|&reg| places.of(reg).is_none() && is_lasting(reg)).collect()
+}
+
+/// Returns how often the values are named that find no place.
+fn place_all(func: &Function, survey: &Survey, bank: Bank, groups: &[Group], places: &mut Places) -> f32 {
+    let mut placer = Placer::new(func, survey, bank, places);
+    groups.iter().for_each(|group| placer.place(group));
+    let left = groups.iter().flat_map(|group| group.values).filter(|&&reg| places.of(reg).is_none());
+    left.flat_map(|reg| reg.units()).map(|unit| survey.units[unit].weight).sum()
+}
+
+fn exponent(number: f32) -> u32 {
+ number.to_bits() >> (f32::MANTISSA_DIGITS - 1)
 }
 
 impl<'a> Group<'a> {
@@ -99,7 +121,8 @@ impl<'a> Group<'a> {
             is_confined: units()
                 .any(|unit| survey.units[unit].forbidden.count_zeros() <= LOW_WORDS),
             weight: units().map(|unit| survey.units[unit].weight).sum(),
-            first_point: firsts.map(|span| span.start).min().unwrap_or(0),
+            heat: units().map(|unit| exponent(survey.units[unit].peak) / 2).max().unwrap_or(0),
+first_point: firsts.map(|span| span.start).min().unwrap_or(0),
         }
     }
 }

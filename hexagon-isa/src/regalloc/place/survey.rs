@@ -25,6 +25,8 @@ pub(super) struct Wish {
 pub(super) struct Unit {
     /// How often it is named.
     pub weight: f32,
+    /// The frequency of the busiest block that names it.
+    pub peak: f32,
     /// Whether it is live across an edge or a call.
     pub is_lasting: bool,
     pub forbidden: Mask,
@@ -207,19 +209,25 @@ impl Walk<'_> {
 
     fn read(&mut self, reg: Reg, point: u32) {
         for unit in self.units_of(reg) {
-            self.units[unit].weight += self.frequency;
-            self.open(unit, point);
+            self.count(unit);
+self.open(unit, point);
         }
     }
 
     fn write(&mut self, reg: Reg, point: u32) {
         for unit in self.units_of(reg) {
-            self.units[unit].weight += self.frequency;
-            self.close(unit, point);
+            self.count(unit);
+self.close(unit, point);
         }
     }
 
-    fn open(&mut self, unit: usize, last: u32) {
+    fn count(&mut self, unit: usize) {
+  let unit = &mut self.units[unit];
+  unit.weight += self.frequency;
+  unit.peak = unit.peak.max(self.frequency);
+}
+
+fn open(&mut self, unit: usize, last: u32) {
         if self.lasts[unit].is_none() {
             self.lasts[unit] = Some(last);
             self.live.push(unit);

@@ -133,7 +133,7 @@ fn a_spill_may_live_in_a_register() {
          block2:
              trap user1
          }",
-        &[],
+        &[("opt_level", "none")],
     );
     // Once the call is one that keeps r16.
     for call in sample.before.calls.values_mut() {
@@ -149,5 +149,31 @@ fn a_spill_may_live_in_a_register() {
         core::mem::replace(inst, copy).op
     });
     assert_eq!(spills, [Op::StoreW, Op::LoadW]);
+    sample.accepts();
+}
+
+#[test]
+fn a_load_made_for_its_trap_may_share_a_register_with_its_opposite() {
+    let mut sample = Sample::new(
+        "function %f(i32, i32, i32) -> i32 {
+         block0(v0: i32, v1: i32, v2: i32):
+             brif v0, block1, block2
+         block1:
+             v3 = load.i32 aligned v1+12
+             v4 = smax v2, v3
+             jump block3(v4)
+         block2:
+             v5 = load.i32 aligned v1+4
+             jump block3(v2)
+         block3(v6: i32):
+             return v6
+         }",
+        &[],
+    );
+    let loads_at = |offset| move |inst: &Inst| inst.op == Op::LoadW && inst.imms[0] == offset;
+    let shared = sample.inst(loads_at(12)).def();
+    sample.inst(loads_at(4)).regs[0] = shared;
+    let mut before = sample.before.blocks.values_mut().flat_map(|data| &mut data.insts);
+    before.find(|inst| loads_at(4)(inst)).unwrap().regs[0] = shared;
     sample.accepts();
 }
