@@ -38,7 +38,7 @@ pub fn random(seed: u64) -> Vec<String> {
 
 /// A program uses the pinned register only with this setting,
 pub const PINNED_REGISTER: &str = "enable_pinned_reg";
-/// long loops only with this one,
+/// most long loops only with this one,
 pub const HVX: &str = "has_hvx";
 /// and exceptions only with this one.
 pub const FRAME_POINTERS: &str = "preserve_frame_pointers";

@@ -13,17 +13,27 @@ const EXTREMES: [u32; 7] =
 impl Generator<'_, '_> {
     pub fn fixed_point(&mut self, ty: Type, depth: u32) -> Value {
         let [a, b, c] = [depth, 0, 0].map(|depth| self.extreme_word(depth));
-        let value = match self.c.u8(..16) {
+        let value = match self.c.u8(..18) {
             0 | 1 => self.accumulated_product([a, b, c]),
             2 => self.q15_product(a, b),
             3 | 4 => self.high_product(a, b),
+            16 => {
+                let half = self.any_half(b, true);
+                let product = self.long_product(a, half);
+                let scaled = self.scaled_down(product, 15);
+                self.saturated_word(scaled)
+            }
+            17 => {
+                let [a, b] = [a, b].map(|word| self.any_half(word, true));
+                self.long_product(a, b)
+            }
             5 => self.split_product([a, b, c]),
             6 => self.complex_product(a, b),
             7 => self.packed_sum(a, b),
             8 => self.rounded_word(a, b),
             9 => self.widened_and_clamped(a, b),
             10 => self.pair_of_products([a, b, c]),
-            11..15 => self.run_of_products([a, b, c]),
+            11..=14 => self.run_of_products([a, b, c]),
             _ => {
                 let term = if self.c.bool() { self.doubled_product(a, b) } else { a };
                 let opcode = self.c.pick(&[Iadd, Isub]);
@@ -160,6 +170,7 @@ impl Generator<'_, '_> {
     }
 
     fn high_product(&mut self, a: Value, b: Value) -> Value {
+        let a = if self.c.one_in(4) { self.any_half(a, true) } else { a };
         let b = match self.c.u8(..5) {
             0 | 1 => self.any_half(b, true),
             2 => self.constant(I32),
@@ -209,9 +220,10 @@ impl Generator<'_, '_> {
     fn pair_of_products(&mut self, [a, b, c]: [Value; 3]) -> Value {
         let pairs = [(a, b), (c, a)].map(|(x, y)| {
             let [x, y] = [x, y].map(|word| self.b.ins().uextend(I64, word));
-            let (high, salt) = (self.with_number(Ishl, y, 32), self.c.pick(&[0, 1 << 31]));
+            let high = self.with_number(Ishl, y, 32);
             let whole = self.b.ins().bor(high, x);
-            self.with_number(Iadd, whole, salt)
+            // The optimiser cannot take this apart again.
+            self.with_number(Rotl, whole, 16)
         });
         let terms = [0, 16, 32, 48].map(|place| {
             let [x, y] = pairs.map(|pair| {

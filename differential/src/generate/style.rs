@@ -23,7 +23,7 @@ pub struct Style {
     pub is_kernel: bool,
     /// If the function is instead one plain loop over arrays, the usual type of their elements.
     pub stream: Option<Type>,
-    /// If the function is instead one long loop for HVX, its shape.
+    /// If the function is instead one long loop, mostly for HVX, its shape.
     pub wide_loop: Option<WideLoop>,
     /// Whether the function is instead one loop over fields, arrays and tables.
     pub records: bool,
@@ -85,7 +85,10 @@ impl Style {
             }
         }
         let is_kernel = c.u8(..5) < 2;
-        let wide_loop = (has(settings, HVX) && !c.one_in(5)).then(|| WideLoop::new(c));
+        let wide_loop = match has(settings, HVX) {
+            true => (!c.one_in(5)).then(|| WideLoop::new(c)),
+            false => c.one_in(30).then(|| WideLoop::nest_of_words(c)),
+        };
         let stream = c.one_in(6).then(|| c.pick(&[I8, I8, I16, I16, I32]));
         let records = stream.is_none() && c.one_in(14);
         let is_crowded = c.one_in(if is_kernel { 12 } else { 4 });

@@ -34,6 +34,8 @@ pub struct WideLoop {
     arrays: [Array; 2],
     is_aligned: bool,
     known_trips: Option<u32>,
+    /// It is small enough to unroll into its inner loop.
+    is_small: bool,
 }
 
 impl WideLoop {
@@ -48,9 +50,17 @@ impl WideLoop {
                 before: c.weighted(&[(6, 0), (2, 2), (1, 9), (1, 40)]),
             },
         });
-        let mut this = WideLoop { kind, arrays, is_aligned: !c.one_in(3), known_trips: None };
+        let mut this =
+            WideLoop { kind, arrays, is_aligned: !c.one_in(3), known_trips: None, is_small: false };
         this.known_trips = c.one_in(6).then(|| this.trips(c));
         this
+    }
+
+    pub fn nest_of_words(c: &mut Choices) -> WideLoop {
+        let array =
+            |()| Array { element: I32, fields: c.pick(&[1, 1, 1, 2]), before: c.pick(&[0, 0, 2]) };
+        let (arrays, known_trips) = ([(); 2].map(array), c.one_in(6).then(|| c.u32(1..40)));
+        WideLoop { kind: Kind::Nest, arrays, is_aligned: true, known_trips, is_small: true }
     }
 
     fn trips(&self, c: &mut Choices) -> u32 {
@@ -138,7 +148,9 @@ impl Generator<'_, '_> {
             let result = self.inner_loop(&place, &values);
             values.push(result);
         }
-        for _ in 0..self.c.usize(..=if shape.kind == Kind::Search { 1 } else { 4 }) {
+        for _ in
+            0..self.c.usize(..=if shape.kind == Kind::Search || shape.is_small { 1 } else { 4 })
+        {
             let value = self.part(|this| this.wide_value(&values, place.index));
             values.extend(value);
         }
@@ -152,6 +164,7 @@ impl Generator<'_, '_> {
                     this.b.ins().brif(found, exit, &[], onward, &[]);
                     this.b.switch_to_block(onward);
                 }
+                (_, 2.., _) if shape.is_small => this.store_record(&place, &values),
                 (_, 0, _) => this.track_best([best, winner], values[0], place.index),
                 (_, 1..=3, Some(total)) => {
                     this.sometimes(&values, |this| this.reduce(total, &values))
@@ -278,11 +291,12 @@ impl Generator<'_, '_> {
         let turn = self.b.use_var(counter);
         let (element, ty) = (self.load_element(place, Some(turn)), self.c.pick(&[I8, I16]));
         let other = match self.c.u8(..3) {
+            _ if place.shape.is_small => self.table_entry(I32, turn),
             0 => self.load_element(place, Some(turn)),
             1 => self.c.pick(values),
             _ => self.table_entry(ty, turn),
         };
-        let opcode = self.c.pick(&[Imul, Imul, Imul, Isub, Smin]);
+        let opcode = self.c.pick(&[Imul, Imul, Imul, Imul, Isub, Smin, Rotl]);
         let term = self.binary(opcode, element, other);
         self.reduce(total, &[term]);
         let next = self.with_number(Iadd, turn, 1);

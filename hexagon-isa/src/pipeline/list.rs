@@ -80,6 +80,8 @@ pub(super) const PASSES: &[Pass] = &[
         .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
     Pass::switched("vectorize-hvx", Vectorizer, SSA, UntidyWithEnv(vectorize::hvx::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE, SIMPLIFY]),
+    Pass::switched("jam", Unrolling, SSA, UntidyWithEnv(vectorize::hvx::jam::run))
+        .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE, SIMPLIFY]),
     Pass::switched("vectorize", Vectorizer, SSA, UntidyWithEnv(vectorize::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, DEAD_CODE]),
     Pass::switched("unroll", Unrolling, SSA, UntidyWithEnv(loops::unroll::run))
@@ -96,6 +98,7 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("separate", Versioning, SSA, UntidyWithEnv(loops::separate::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, CSE, DEAD_CODE]),
     Pass::switched("reassociate", Pipelining, SSA, Plain(loops::reassociate::run)).only_if(LOOPS),
+    Pass::switched("retime", Pipelining, SSA, Plain(loops::retime::run)).only_if(LOOPS),
     Pass::switched("strength-reduction", StrengthReduction, SSA, Plain(loops::strength::run))
         .only_if(LOOPS),
     Pass::switched("test-alignment", Versioning, SSA, Plain(scalar::test_alignment::run)).grows(),
@@ -165,6 +168,8 @@ const ORDER: &[(&str, &str, &str)] = &[
     ("search-hvx", "count-loops", "it copies loops, and starts them again part of the way through"),
     ("count-loops", "vectorize-hvx", "it takes counted loops"),
     ("vectorize-hvx", "vectorize", "the second takes the loops that are left for short counts"),
+    ("vectorize-hvx", "jam", "HVX does more for a nest"),
+    ("reassociate", "retime", "the first would put the chain back as it was"),
     ("vectorize", "unroll", "a vectorised loop has fewer iterations to write out"),
     ("vectorize", "strength-reduction", "the loops that it makes need pointers too"),
     ("prove-alignment", "version", "what is proved needs no test"),

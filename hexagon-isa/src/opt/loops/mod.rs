@@ -12,6 +12,7 @@ pub(crate) mod masks;
 pub(crate) mod no_wrap;
 pub(crate) mod reassociate;
 pub(crate) mod reciprocal;
+pub(crate) mod retime;
 pub(crate) mod rotate;
 pub(crate) mod separate;
 pub(crate) mod strength;

@@ -43,9 +43,9 @@ struct Group<'a> {
     /// Few registers will do.
     is_confined: bool,
     weight: f32,
-/// How busy its busiest block is, in steps of four times.
-heat: u32,
-first_point: usize,
+    /// How busy its busiest block is, in steps of four times.
+    heat: u32,
+    first_point: usize,
 }
 
 /// Adds to `places` the registers of `bank` that are `wanted`. Returns those that last and found none.
@@ -87,28 +87,35 @@ pub(super) fn run(
 
     places.0.resize(func.units(), Reg::NONE);
     let mut second = places.clone();
-let loss = place_all(func, &survey, bank, &groups, places);
-if loss > 0.0 && groups.iter().any(|group| group.heat != groups[0].heat) {
-    groups.sort_by_key(|group| Reverse((group.is_confined, group.heat)));
-    if place_all(func, &survey, bank, &groups, &mut second) < loss {
-        *places = second;
+    let loss = place_all(func, &survey, bank, &groups, places);
+    if loss > 0.0 && groups.iter().any(|group| group.heat != groups[0].heat) {
+        groups.sort_by_key(|group| Reverse((group.is_confined, group.heat)));
+        if place_all(func, &survey, bank, &groups, &mut second) < loss {
+            *places = second;
+        }
     }
-}
     let is_lasting = |reg: Reg| reg.units().any(|unit| survey.units[unit].is_lasting);
     let values = groups.iter().flat_map(|group| group.values).copied();
     values.filter(|&reg| places.of(reg).is_none() && is_lasting(reg)).collect()
 }
 
 /// Returns how often the values are named that find no place.
-fn place_all(func: &Function, survey: &Survey, bank: Bank, groups: &[Group], places: &mut Places) -> f32 {
+fn place_all(
+    func: &Function,
+    survey: &Survey,
+    bank: Bank,
+    groups: &[Group],
+    places: &mut Places,
+) -> f32 {
     let mut placer = Placer::new(func, survey, bank, places);
     groups.iter().for_each(|group| placer.place(group));
-    let left = groups.iter().flat_map(|group| group.values).filter(|&&reg| places.of(reg).is_none());
+    let left =
+        groups.iter().flat_map(|group| group.values).filter(|&&reg| places.of(reg).is_none());
     left.flat_map(|reg| reg.units()).map(|unit| survey.units[unit].weight).sum()
 }
 
 fn exponent(number: f32) -> u32 {
- number.to_bits() >> (f32::MANTISSA_DIGITS - 1)
+    number.to_bits() >> (f32::MANTISSA_DIGITS - 1)
 }
 
 impl<'a> Group<'a> {
@@ -122,7 +129,7 @@ impl<'a> Group<'a> {
                 .any(|unit| survey.units[unit].forbidden.count_zeros() <= LOW_WORDS),
             weight: units().map(|unit| survey.units[unit].weight).sum(),
             heat: units().map(|unit| exponent(survey.units[unit].peak) / 2).max().unwrap_or(0),
-first_point: firsts.map(|span| span.start).min().unwrap_or(0),
+            first_point: firsts.map(|span| span.start).min().unwrap_or(0),
         }
     }
 }

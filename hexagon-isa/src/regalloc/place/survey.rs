@@ -210,24 +210,24 @@ impl Walk<'_> {
     fn read(&mut self, reg: Reg, point: u32) {
         for unit in self.units_of(reg) {
             self.count(unit);
-self.open(unit, point);
+            self.open(unit, point);
         }
     }
 
     fn write(&mut self, reg: Reg, point: u32) {
         for unit in self.units_of(reg) {
             self.count(unit);
-self.close(unit, point);
+            self.close(unit, point);
         }
     }
 
     fn count(&mut self, unit: usize) {
-  let unit = &mut self.units[unit];
-  unit.weight += self.frequency;
-  unit.peak = unit.peak.max(self.frequency);
-}
+        let unit = &mut self.units[unit];
+        unit.weight += self.frequency;
+        unit.peak = unit.peak.max(self.frequency);
+    }
 
-fn open(&mut self, unit: usize, last: u32) {
+    fn open(&mut self, unit: usize, last: u32) {
         if self.lasts[unit].is_none() {
             self.lasts[unit] = Some(last);
             self.live.push(unit);

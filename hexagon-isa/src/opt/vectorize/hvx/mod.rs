@@ -7,11 +7,13 @@
 //! `read` turns a loop into a graph of expressions with ranges, `arrays` and `recurrences` sort
 //! out its accesses and carried values, and `write` makes instructions of them. A loop may have
 //! branches, and loops of one block inside. It stays as it was too, for short counts and arrays that
-//! overlap. `search` is for loops that leave early. Linear.
+//! overlap. `search` is for loops that leave early, and `jam` uses the same analysis for scalar
+//! code. Linear.
 
 mod arrays;
 mod cost;
 mod graph;
+pub(crate) mod jam;
 mod overlap;
 mod read;
 mod recurrences;
@@ -42,19 +44,27 @@ const MAX_LOOPS: usize = 256;
 /// The error says why a loop is left as it is.
 type Outcome<T> = Result<T, &'static str>;
 
+/// What a pass does to a loop.
+struct Goal {
+    /// For remarks.
+    name: &'static str,
+    /// Then it needs no HVX, and takes any operation.
+    is_scalar: bool,
+}
+
+const ON_HVX: Goal = Goal { name: "on HVX", is_scalar: false };
+
+fn is_counted(func: &Function, loops: &Loops, index: usize) -> bool {
+    loops.all[index].blocks.iter().any(|&block| matches!(func.blocks[block].exit, Exit::Repeat(_)))
+}
+
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
-    let is_counted = |func: &Function, loops: &Loops, index: usize| {
-        loops.all[index]
-            .blocks
-            .iter()
-            .any(|&block| matches!(func.blocks[block].exit, Exit::Repeat(_)))
-    };
     // An outer loop goes first, since it saves the work at the start and the end of the inner one.
     [1, 0].into_iter().fold(false, |changed, height| {
         let is_wanted = |func: &Function, loops: &Loops, index: usize| {
             loops.all[index].height == height && is_counted(func, loops, index)
         };
-        changed | each_loop(func, env, is_wanted, vectorize)
+        changed | each_loop(func, env, &ON_HVX, is_wanted, vectorize)
     })
 }
 
@@ -63,10 +73,11 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
 fn each_loop(
     func: &mut Function,
     env: &mut Env,
+    &Goal { name, is_scalar }: &Goal,
     is_wanted: impl Fn(&Function, &Loops, usize) -> bool,
     transform: fn(&mut Function, &Env, &Survey, usize) -> Outcome<i32>,
 ) -> bool {
-    if !env.target.is_on(Switch::Hvx) {
+    if !is_scalar && !env.target.is_on(Switch::Hvx) {
         return false;
     }
     let (cfg, loops) = canonical_loops(func);
@@ -85,7 +96,7 @@ fn each_loop(
                 continue;
             }
         };
-        env.remark(header, format_args!("not on HVX: {why}"));
+        env.remark(header, format_args!("not {name}: {why}"));
     }
     if chosen.is_empty() {
         return false;
@@ -95,18 +106,18 @@ fn each_loop(
     let cfg = Cfg::new(func);
     let (dominators, defs, known) =
         (Dominators::new(func, &cfg), Defs::new(func), KnownBits::new(func, &cfg));
-    let survey = Survey { cfg, loops, dominators, defs, known };
+    let survey = Survey { cfg, loops, dominators, defs, known, is_scalar };
     for (index, _) in chosen {
         let header = survey.loops.all[index].header;
         let (constants, locals, lane_buffer) =
             (func.constants.len(), func.frame.locals, func.frame.lane_buffer);
         match transform(func, env, &survey, index) {
-            Ok(lanes) => env.remark(header, format_args!("on HVX: {lanes} iterations at once")),
+            Ok(lanes) => env.remark(header, format_args!("{name}: {lanes} iterations at once")),
             Err(why) => {
                 // Nothing leads to the blocks of a trial, but it may have taken room.
                 func.constants.truncate(constants);
                 (func.frame.locals, func.frame.lane_buffer) = (locals, lane_buffer);
-                env.remark(header, format_args!("not on HVX: {why}"));
+                env.remark(header, format_args!("not {name}: {why}"));
             }
         }
     }
@@ -143,14 +154,18 @@ fn writer<'a>(
     Writer::new(func, graph, analysis, env.target.flags().is_pic(), loc)
 }
 
+fn trips_of(graph: &mut Graph, this: &CountedLoop) -> Outcome<graph::Node> {
+    match (this.trips.as_number(), this.trips.as_reg()) {
+        (Some(trips @ 1..=MAX_TRIPS), _) => Ok(graph.number(trips)),
+        (_, Some(reg)) => Ok(graph.node(Kind::Reg(reg), (1, MAX_TRIPS), Depends::default())),
+        _ => Err("its count is too great"),
+    }
+}
+
 fn vectorize(func: &mut Function, env: &Env, survey: &Survey, index: usize) -> Outcome<i32> {
     let this = CountedLoop::new(func, &survey.cfg, &survey.defs, &survey.loops, index)?;
     let mut graph = Graph::default();
-    let trips = match (this.trips.as_number(), this.trips.as_reg()) {
-        (Some(trips @ 1..=MAX_TRIPS), _) => graph.number(trips),
-        (_, Some(reg)) => graph.node(Kind::Reg(reg), (1, MAX_TRIPS), Depends::default()),
-        _ => return Err("its count is too great"),
-    };
+    let trips = trips_of(&mut graph, &this)?;
     let iterations = (0, graph[trips].range.1);
     let mut analysis = analyse(func, env, survey, index, &mut graph, iterations)?;
     if !analysis.body.exits.is_empty() {

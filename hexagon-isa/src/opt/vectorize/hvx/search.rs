@@ -11,7 +11,7 @@ use super::arrays::{Place, Records};
 use super::graph::{ANY, Graph, Kind, Node};
 use super::read::Survey;
 use super::write::{Analysis, Form, Writer};
-use super::{Outcome, analyse, each_loop, writer};
+use super::{ON_HVX, Outcome, analyse, each_loop, writer};
 use crate::analysis::Loops;
 use crate::edit::{Renaming, clone_region};
 use crate::mir::{Edge, Env, Function};
@@ -24,7 +24,7 @@ const SCALAR_ITERATIONS: i32 = 6;
 const MAX_BODY: usize = 24;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
-    each_loop(func, env, looks_like_search, skip_ahead)
+    each_loop(func, env, &ON_HVX, looks_like_search, skip_ahead)
 }
 
 /// Whether it loads and never stores, and a branch on what it loads may leave it.

@@ -136,7 +136,7 @@ impl Reader<'_> {
             return Ok(results);
         }
         let depends = uses.iter().fold(Depends::default(), |all, &it| all | self.graph[it].depends);
-        if depends.iteration {
+        if depends.iteration && !self.survey.is_scalar {
             return Err(NO_FORM);
         }
         let index = self.graph.copied.len();

@@ -24,6 +24,8 @@ pub(super) struct Survey {
     pub dominators: Dominators,
     pub defs: Defs,
     pub known: KnownBits,
+    /// The loop will stay scalar, so an operation need have no vector form.
+    pub is_scalar: bool,
 }
 
 #[derive(Clone, Copy)]

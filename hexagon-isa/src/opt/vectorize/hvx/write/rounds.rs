@@ -86,7 +86,7 @@ impl Writer<'_> {
     }
 
     /// Goes on only if the count is in the range that the graph takes it to have, and the tests hold.
-    fn test(&mut self, trips: Node, tests: &[Node], refused: Block) {
+    pub fn test(&mut self, trips: Node, tests: &[Node], refused: Block) {
         let require = |this: &mut Self, pred: Reg| {
             let (block, next) = (this.block(), this.func.new_block(false));
             this.func.blocks[block].branch(pred, Edge::to(next), Edge::to(refused));
