@@ -9,9 +9,11 @@ use alloc::vec::Vec;
 const SCALAR_WIDTH: f32 = 3.5;
 const ROUND_WIDTH: f32 = 2.0;
 const SETUP_WIDTH: f32 = 2.0;
+/// What the pair vectoriser spends round its own loop, if the count is unknown.
+const PAIR_SETUP: f32 = 12.0;
 /// How often an inner loop is taken to turn.
 const USUAL_TURNS: f32 = 16.0;
-/// The share of a round that is worth starting, whatever the estimate says.
+/// The share of a round that is never worth starting, whatever the estimate says.
 const LEAST_SHARE: i32 = 8;
 
 /// `written` are all the new blocks, and `versions` those of each version of a full round.
@@ -34,7 +36,8 @@ pub(super) fn least_trips(
         return Err("its vector form would save too little");
     }
     let setup = (size(written) - rounds().sum::<f32>()) / SETUP_WIDTH;
-    let least = ((setup / iteration) as i32).max(lanes / LEAST_SHARE);
+    let extra = setup - if lanes > 32 && this.known_trips().is_none() { PAIR_SETUP } else { 0.0 };
+let least = ((extra / iteration) as i32).max(lanes / LEAST_SHARE + 1);
     match this.known_trips() {
         Some(trips) if trips < least as u32 => Err("its count is too short"),
         _ => Ok(least),
