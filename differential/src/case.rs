@@ -17,6 +17,8 @@ pub struct Case {
     /// How many calls were dropped: they ran too long, strayed from their windows, broke a promise
     /// of their memory flags, or are beyond the interpreter.
     pub dropped: usize,
+/// Whether its calls use memory beyond the windows.
+pub has_margin: bool,
     /// The parts that can be left out, each before those inside it.
     pub parts: Vec<u64>,
 }
@@ -39,7 +41,8 @@ impl Case {
             [&functions[..], &[generate::interpreted_throw(), generate::stop()]].concat();
         let mut interpreter = Interpreter::new(&interpreted);
         let (mut trials, mut dropped) = (Vec::new(), 0);
-        for input in inputs {
+        let has_margin = inputs.iter().any(|input| input.margin != 0);
+for input in inputs {
             memory::fill(interpreter.test_memory(), input.fill, input.mask, input.margin);
             interpreter.max_steps =
                 if input.margin == 0 { MAX_STEPS } else { MAX_STEPS_OF_LONG_LOOPS };
@@ -66,7 +69,7 @@ impl Case {
                 ]),
             }
         }
-        Self { seed, functions, trials, dropped, parts: choices.into_parts() }
+        Self { seed, functions, trials, dropped, has_margin, parts: choices.into_parts() }
     }
 
     /// A filetest of the first trial, or of them all if the functions use no memory and make no call.

@@ -89,7 +89,9 @@ fn run(options: &Options) -> Result<(Tally, Coverage)> {
     let work = |(): &mut (), seeds: &Range<u64>| {
         let settings = options.settings_for(seeds.start);
         let cases = seeds.clone().map(|seed| Case::new(seed, &settings, &Default::default()));
-        let cases: Vec<Case> = cases.collect();
+        let mut cases: Vec<Case> = cases.collect();
+// Long loops go last: the others may read what they leave beyond the windows.
+cases.sort_by_key(|case| case.has_margin);
         let verdicts = judge::judge(&cases, &settings)?;
         let judged: Vec<_> = cases.into_iter().zip(verdicts).collect();
         let covered =
