@@ -1,6 +1,6 @@
 //! What one seed gives: functions, calls of the last of them, and the interpreter's answers.
 
-use crate::generate::{self, Choices, Omitted};
+use crate::generate::{self, Choices, Input, Omitted};
 use crate::memory;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Function;
@@ -17,10 +17,11 @@ pub struct Case {
     /// How many calls were dropped: they ran too long, strayed from their windows, broke a promise
     /// of their memory flags, or are beyond the interpreter.
     pub dropped: usize,
-/// Whether its calls use memory beyond the windows.
-pub has_margin: bool,
+    /// Whether its calls use memory beyond the windows.
+    pub has_margin: bool,
     /// The parts that can be left out, each before those inside it.
     pub parts: Vec<u64>,
+    inputs: Vec<Input>,
 }
 
 /// A call between the two that fill and sum the memory, each with what it should give.
@@ -35,20 +36,33 @@ impl Case {
     pub fn new(seed: u64, settings: &[String], omitted: &Omitted) -> Self {
         let mut choices = Choices::new(seed, omitted);
         let (functions, inputs) = generate::program(&mut choices, &format!("f{seed}"), settings);
+        Self::of(seed, functions, inputs, choices.into_parts())
+    }
+
+    /// The same calls, of other functions.
+    pub fn with_functions(&self, functions: &[Function]) -> Self {
+        Self::of(self.seed, functions.to_vec(), self.inputs.clone(), Vec::new())
+    }
+
+    fn of(seed: u64, functions: Vec<Function>, inputs: Vec<Input>, parts: Vec<u64>) -> Self {
         let name = functions.last().expect("a program has an entry").name.to_string();
 
-        let interpreted =
-            [&functions[..], &[generate::interpreted_throw(), generate::stop()]].concat();
+        let interpreted = [
+            &functions[..],
+            &[generate::interpreted_throw(), generate::stop()],
+            &generate::interpreted_intrinsics(),
+        ]
+        .concat();
         let mut interpreter = Interpreter::new(&interpreted);
         let (mut trials, mut dropped) = (Vec::new(), 0);
         let has_margin = inputs.iter().any(|input| input.margin != 0);
-for input in inputs {
+        for input in &inputs {
             memory::fill(interpreter.test_memory(), input.fill, input.mask, input.margin);
             interpreter.max_steps =
                 if input.margin == 0 { MAX_STEPS } else { MAX_STEPS_OF_LONG_LOOPS };
             let outside = memory::outside(input.margin);
             let before = interpreter.test_memory()[outside.clone()].to_vec();
-            let call = Call::new(&name, input.args);
+            let call = Call::new(&name, input.args.clone());
             let mut outcome = interpreter.call(&call);
             let after = interpreter.test_memory();
             if after[outside.clone()] != before {
@@ -69,7 +83,7 @@ for input in inputs {
                 ]),
             }
         }
-        Self { seed, functions, trials, dropped, has_margin, parts: choices.into_parts() }
+        Self { seed, functions, trials, dropped, has_margin, parts, inputs }
     }
 
     /// A filetest of the first trial, or of them all if the functions use no memory and make no call.
@@ -85,12 +99,16 @@ for input in inputs {
                 opcode.can_load() || opcode.can_store() || opcode.is_call()
             })
         });
-        let functions: Vec<String> = self.functions.iter().map(Function::to_string).collect();
+        let functions: Vec<String> =
+            self.functions.iter().map(hexagon_filetests::without_unused_declarations).collect();
         let mut functions = functions.join("\n");
         if functions.contains("%stop") {
             functions = format!("{}\n{functions}", generate::stop());
         }
         let mut commands = "test interpret\ntest run";
+        if functions.contains("%Q6_") {
+            commands = "test run";
+        }
         if functions.contains("%throw") {
             (commands, functions) =
                 ("test run", format!("{}\n{functions}", generate::emulated_throw()));

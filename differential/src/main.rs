@@ -90,8 +90,8 @@ fn run(options: &Options) -> Result<(Tally, Coverage)> {
         let settings = options.settings_for(seeds.start);
         let cases = seeds.clone().map(|seed| Case::new(seed, &settings, &Default::default()));
         let mut cases: Vec<Case> = cases.collect();
-// Long loops go last: the others may read what they leave beyond the windows.
-cases.sort_by_key(|case| case.has_margin);
+        // Long loops go last: the others may read what they leave beyond the windows.
+        cases.sort_by_key(|case| case.has_margin);
         let verdicts = judge::judge(&cases, &settings)?;
         let judged: Vec<_> = cases.into_iter().zip(verdicts).collect();
         let covered =

@@ -28,8 +28,10 @@ pub fn random(seed: u64) -> Vec<String> {
         (10, "enable_nan_canonicalization"),
         (6, PINNED_REGISTER),
     ];
-    // The checkers are always on.
-    let own = switches("false").into_iter().filter(|&name| name != "enable_checkers");
+    // The checkers are always on, and some accesses are misaligned.
+    let own = switches("false")
+        .into_iter()
+        .filter(|name| !["enable_checkers", "assume_aligned"].contains(name));
     let others = others.into_iter().chain(own.map(|name| (10, name)));
     let others = others.filter(|&(rarity, _)| rng.u8(..rarity) == 0);
     let off = off.iter().map(|name| format!("{name}=false"));

@@ -1,4 +1,5 @@
-//! Makes a failing case small, by generating it again with more and more parts left out.
+//! Makes a failing case small, by generating it again with more and more parts left out, and then
+//! as `clif-util bugpoint` does.
 
 use crate::case::Case;
 use crate::generate::Omitted;
@@ -40,6 +41,14 @@ pub fn shrink(
                 ((case, verdict), settings, has_shrunk) = (smaller, fewer, true);
             }
         }
+    }
+
+    let functions = hexagon_filetests::reduce(case.functions.clone(), |functions| {
+        Ok(discriminant(&judge(&case.with_functions(functions), &settings)?) == kind)
+    })?;
+    let smallest = case.with_functions(&functions);
+    if smallest.functions != case.functions {
+        (verdict, case) = (judge(&smallest, &settings)?, smallest);
     }
 
     let switches = settings::passes().into_iter().map(|name| format!("{name}=false"));

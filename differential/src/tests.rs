@@ -112,7 +112,7 @@ fn a_failure_shrinks_to_a_small_filetest_that_runs() {
     };
     let text = shrink::shrink(case.seed, vec!["is_pic".into()], judge).unwrap();
     assert!(text.contains("istore8") && !text.contains("is_pic"), "{text}");
-    assert!(text.lines().count() < 150, "{text}");
+    assert!(text.lines().count() < 100, "{text}");
     let report =
         Suite::new(Mode::Test, Emulator::strict()).run_source(&Source::new("shrunk", text));
     let report = report.unwrap();

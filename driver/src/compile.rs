@@ -1,12 +1,14 @@
 //! `clif-util compile`.
 
 use crate::console::Stdout;
-use anyhow::{Result, ensure};
+use crate::stack_usage;
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::settings::OptLevel;
 use hexagon_isa::object::{self, LineTable};
-use hexagon_isa::{Backend, CompiledFunction, Observer, Program, Scratch};
+use hexagon_isa::{Backend, CompiledFunction, Observer, Program, Scratch, shared};
 use hexagon_reader::{ClifFile, Definitions, FunctionText, Recorder, Settings, Source, Timings};
 use hexagon_reader::{check_pass_name, for_each_in_order, replace_file};
 use std::collections::HashSet;
@@ -17,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 pub struct Options {
-    /// hexagon, hexagon-unknown-linux-musl or hexagon-unknown-none-elf, which settings may follow;
+    /// hexagon, or hexagon-unknown- and linux-musl, none-elf or qurt, which settings may follow;
     /// "" takes the target and the settings from the first file's header
     #[arg(long, default_value = "hexagon")]
     target: String,
@@ -27,6 +29,21 @@ pub struct Options {
     /// Write an ELF object with every function; `-` is standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// With -o, write a shared library for a phone's DSP; this sets is_pic
+    #[arg(long, requires = "output")]
+    shared: bool,
+    /// With --shared, a function for the library to export [default: all]
+    #[arg(long = "export", value_name = "NAME", value_delimiter = ',', requires = "shared")]
+    exports: Vec<String>,
+    /// With --shared, a library that the imports come from; "" is none [default: libc.so,libgcc.so]
+    #[arg(long, value_name = "LIBRARY", value_delimiter = ',', requires = "shared")]
+    needed: Vec<String>,
+    /// With --shared, the library's own name [default: that of the output file]
+    #[arg(long, value_name = "NAME", requires = "shared")]
+    soname: Option<String>,
+    /// Print each function's frame, and its greatest depth of stack through the calls that are known
+    #[arg(long)]
+    stack_usage: bool,
     /// Print each function's CLIF after optimisation
     #[arg(short)]
     print: bool,
@@ -42,12 +59,15 @@ pub struct Options {
     /// Print the IR after a pass, or after `all`; `--help` lists the passes
     #[arg(long, value_name = "PASS", value_delimiter = ',')]
     print_after: Vec<String>,
-    /// Say what became of each loop, and why
+    /// Say what became of each loop and why, and count the accesses that may be misaligned
     #[arg(long)]
     remarks: bool,
     /// Add DWARF line tables that point at the CLIF files
     #[arg(short = 'g')]
     debug_lines: bool,
+    /// With -g and opt_level=none, make every value a variable that a debugger can show
+    #[arg(long, requires = "debug_lines")]
+    debug_values: bool,
     /// Give each function a section, so that a linker can drop it
     #[arg(long)]
     function_sections: bool,
@@ -71,7 +91,14 @@ pub fn run(options: &Options, out: &mut Stdout) -> Result<()> {
         target => Settings::for_target(target)?,
     };
     settings.set_all(&options.settings)?;
+    if options.shared {
+        settings.set("is_pic")?;
+    }
     let backend = settings.backend()?;
+    ensure!(
+        !options.debug_values || backend.flags().opt_level() == OptLevel::None,
+        "`--debug-values` needs `--set opt_level=none`"
+    );
 
     let mut choices = object::Options::default();
     choices.function_sections = options.function_sections;
@@ -90,6 +117,7 @@ pub fn run(options: &Options, out: &mut Stdout) -> Result<()> {
     }
 
     let defined: HashSet<&str> = jobs.iter().filter_map(|job| job.text.name()).collect();
+    let backend = backend.defining(defined.iter().copied());
     let mut definitions = Definitions::default();
     let mut program = Program::new(&backend);
     let work = |worker: &mut Worker, job: &_| worker.compile(job, &backend, options, &defined);
@@ -102,18 +130,24 @@ pub fn run(options: &Options, out: &mut Stdout) -> Result<()> {
             for location in compiled.source_ranges.iter().map(|range| range.location) {
                 lines.insert(location, text.source.name(), location.bits() - lines_before, 0);
             }
+            for label in compiled.variables.iter().map(|variable| variable.label) {
+                lines.name_variable(&function.name, label, &format!("v{}", label.as_u32()));
+            }
         }
-        if options.output.is_some() {
+        if options.output.is_some() || options.stack_usage {
             let added = timings.time("write", || program.add_function(&function, compiled));
             added.map_err(|error| text.error(error))?;
         }
         Ok(())
     })?;
 
+    if options.stack_usage {
+        stack_usage::print(&program, out)?;
+    }
     if let Some(path) = &options.output {
         // An error in printing must not come after the object has been replaced.
         out.flush()?;
-        timings.time("write", || write_object(&program, path, &choices, out))?;
+        timings.time("write", || options.write(&program, path, choices, out))?;
     }
     if options.time_passes {
         write!(out, "{timings}")?;
@@ -131,7 +165,7 @@ impl Options {
         passes.try_for_each(|name| check_pass_name(name))?;
         let Some(output) = &self.output else { return Ok(()) };
         if output == "-" {
-            let prints = self.print || self.disasm || self.watches_passes();
+            let prints = self.print || self.disasm || self.stack_usage || self.watches_passes();
             ensure!(!prints, "with `-o -`, nothing else can go to standard output");
         } else if let Some(output) = output.canonicalize().ok().filter(|path| path.is_file()) {
             let is_output = |file: &PathBuf| file.canonicalize().is_ok_and(|file| file == output);
@@ -139,16 +173,40 @@ impl Options {
         }
         Ok(())
     }
-}
 
-fn write_object(
-    program: &Program,
-    path: &Path,
-    choices: &object::Options,
-    out: &mut Stdout,
-) -> Result<()> {
-    let bytes = object::write(program, choices)?;
-    if path == "-" { Ok(out.write_all(&bytes)?) } else { replace_file(path, &bytes) }
+    fn write(
+        &self,
+        program: &Program,
+        path: &Path,
+        choices: object::Options,
+        out: &mut Stdout,
+    ) -> Result<()> {
+        let bytes = match self.shared {
+            true => shared::write(program, &self.library(path, choices.lines)?)?,
+            false => object::write(program, &choices)?,
+        };
+        if path == "-" { Ok(out.write_all(&bytes)?) } else { replace_file(path, &bytes) }
+    }
+
+    fn library(&self, path: &Path, lines: Option<LineTable>) -> Result<shared::Options> {
+        let own = path
+            .file_name()
+            .filter(|_| path != "-")
+            .map(|name| name.to_string_lossy().into_owned());
+        let name = self
+            .soname
+            .clone()
+            .or(own)
+            .context("the output has no name, so `--shared` needs `--soname`")?;
+        let mut library = shared::Options::new(name);
+        library.lines = lines;
+        let exports = self.exports.iter().map(|name| name.strip_prefix('%').unwrap_or(name).into());
+        library.exports = (!self.exports.is_empty()).then(|| exports.collect());
+        if !self.needed.is_empty() {
+            library.needed = self.needed.iter().filter(|name| !name.is_empty()).cloned().collect();
+        }
+        Ok(library)
+    }
 }
 
 struct Job<'a> {
@@ -191,6 +249,9 @@ impl Worker {
                 parsed.adopt_libcalls(|name| defined.contains(name));
                 if options.debug_lines {
                     parsed.locate_instructions(job.lines_before);
+                }
+                if options.debug_values {
+                    parsed.label_values();
                 }
                 recorder.time("compile", |recorder| {
                     let observer: &mut dyn Observer =

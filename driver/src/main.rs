@@ -1,14 +1,19 @@
 //! `clif-util` for Hexagon: the arguments, and the printing.
 
+mod bugpoint;
 mod compile;
 mod console;
+mod stack_usage;
 mod test;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use console::Stdout;
+use cranelift_codegen::Context;
+use cranelift_codegen::cfg_printer::CFGPrinter;
+use cranelift_codegen::ir::Function;
 use hexagon_filetests::Mode;
-use hexagon_isa::Backend;
+use hexagon_isa::{Backend, Intrinsic};
 use hexagon_reader::{ClifFile, Settings, Source};
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -28,6 +33,14 @@ enum Command {
     Interpret(test::Options),
     /// Parse files, and print their functions
     Cat(CatOptions),
+    /// Print the control-flow graphs of functions, for Graphviz
+    PrintCfg(CatOptions),
+    /// Run the given tests on a file, in place of those in its header
+    Pass(test::PassOptions),
+    /// Cut a file down to a small one that still crashes the compiler, or gives a wrong result
+    Bugpoint(bugpoint::Options),
+    /// List the `Q6_` functions that stand for instructions
+    Intrinsics,
 }
 
 #[derive(Args)]
@@ -67,7 +80,15 @@ fn run(out: &mut Stdout) -> Result<ExitCode> {
         Command::Test(options) => test::run(Mode::Test, options, out),
         Command::Run(options) => test::run(Mode::Run, options, out),
         Command::Interpret(options) => test::run(Mode::Interpret, options, out),
-        Command::Cat(options) => cat(&options.files, out),
+        Command::Cat(options) => print_each(&options.files, out, |function| function.to_string()),
+        Command::PrintCfg(options) => {
+            print_each(&options.files, out, |function| CFGPrinter::new(function).to_string())
+        }
+        Command::Pass(options) => test::run_pass(options, out),
+        Command::Bugpoint(options) => bugpoint::run(options, out),
+        Command::Intrinsics => {
+            Intrinsic::all().try_for_each(|intrinsic| Ok(writeln!(out, "{intrinsic}")?))
+        }
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -86,12 +107,14 @@ fn command_line() -> clap::Command {
     })
 }
 
-fn cat(files: &[PathBuf], out: &mut Stdout) -> Result<()> {
+fn print_each(files: &[PathBuf], out: &mut Stdout, print: fn(&Function) -> String) -> Result<()> {
     let mut separator = "";
     for path in files {
         let source = Source::read(path)?;
         for text in ClifFile::scan(&source)?.functions() {
-            write!(out, "{separator}{}", text.parse()?.function)?;
+            let printed =
+                text.parse()?.with_context(&mut Context::new(), |it| Ok(print(&it.func)))?;
+            write!(out, "{separator}{printed}")?;
             separator = "\n";
         }
     }

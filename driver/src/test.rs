@@ -1,9 +1,9 @@
-//! `clif-util test`, `run` and `interpret`.
+//! `clif-util test`, `run`, `interpret` and `pass`.
 
 use crate::console::{Stdout, show_progress};
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
-use hexagon_filetests::{Emulator, Mode, Report, Suite, find_files};
+use hexagon_filetests::{Emulator, Mode, Report, Settings, Suite, find_files};
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -37,6 +37,23 @@ pub struct Options {
     files: Vec<PathBuf>,
 }
 
+#[derive(Args)]
+pub struct PassOptions {
+    /// Name the file if it passes too
+    #[arg(short, long)]
+    verbose: bool,
+    /// Print the time that each pass took
+    #[arg(short = 'T')]
+    time_passes: bool,
+    /// A CLIF file; `-` is standard input
+    file: PathBuf,
+    /// The target, which settings may follow
+    target: String,
+    /// What would follow `test` in a header, such as `compile` or "optimize precise-output"
+    #[arg(required = true)]
+    passes: Vec<String>,
+}
+
 fn parse_seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
@@ -50,18 +67,36 @@ pub fn run(mode: Mode, options: Options, out: &mut Stdout) -> Result<()> {
     suite.stats = options.stats;
     suite.threads = options.threads.or(suite.threads);
 
-    let files = find_files(&options.files)?;
+    run_suite(&suite, &options.files, options.verbose, options.time_passes, out)
+}
+
+pub fn run_pass(options: PassOptions, out: &mut Stdout) -> Result<()> {
+    Settings::for_target(&options.target)?;
+    ensure!(options.passes.iter().all(|pass| !pass.trim().is_empty()), "a pass needs a name");
+    let mut suite = Suite::new(Mode::Test, Emulator::default());
+    suite.header = Some((options.target, options.passes));
+    run_suite(&suite, &[options.file], options.verbose, options.time_passes, out)
+}
+
+fn run_suite(
+    suite: &Suite,
+    paths: &[PathBuf],
+    verbose: bool,
+    time_passes: bool,
+    out: &mut Stdout,
+) -> Result<()> {
+    let files = find_files(paths)?;
     let mut done = 0;
     let summary = suite.run(&files, |report| {
         show_progress("");
-        print_report(report, options.verbose, out)?;
+        print_report(report, verbose, out)?;
         done += 1;
         show_progress(&format!("{done} of {} files", files.len()));
         Ok(())
     });
     show_progress("");
     let summary = summary?;
-    if options.time_passes {
+    if time_passes {
         write!(out, "{}", summary.timings)?;
     }
     write!(out, "{summary}")?;

@@ -24,14 +24,17 @@
 
 #![deny(missing_docs)]
 
+mod bugpoint;
 mod call;
 mod emulator;
 mod interpreter;
+mod reduce;
 mod run_line;
 mod suite;
 
 use hexagon_reader::{input, panics};
 
+pub use bugpoint::bugpoint;
 pub use call::{Call, Outcome};
 pub use emulator::{Emulator, Executable};
 pub use hexagon_reader::{
@@ -39,6 +42,7 @@ pub use hexagon_reader::{
     backend, check_pass_name, for_each_in_order, replace_file,
 };
 pub use interpreter::{Interpreter, interpret};
+pub use reduce::{reduce, without_unused_declarations};
 pub use run_line::RunLine;
 pub use suite::{Mode, Report, Suite, Summary, find_files};
 

@@ -1,13 +1,14 @@
 //! The entry point: build a backend, then compile functions with it.
 
 use crate::compiled::CompiledFunction;
-use crate::error::{Error, TARGETS};
+use crate::error::{Error, QURT, TARGETS};
 use crate::mir::{Observer, Scratch};
 use crate::pipeline;
 use crate::select::optimize;
 use crate::target::settings::Flags as IsaFlags;
-use crate::target::{Routine, Target};
+use crate::target::{Intrinsic, Routine, Target};
 use alloc::string::ToString;
+use alloc::sync::Arc;
 use core::fmt;
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
@@ -33,8 +34,9 @@ impl Builder {
         Ok(Self { triple, isa_flags: IsaFlags::default() })
     }
 
-    /// Starts a backend for the triple spelt `name`.
+    /// Starts a backend for the triple spelt `name`. For QuRT, [`Backend::triple`] is that of bare metal.
     pub fn from_name(name: &str) -> Result<Self, Error> {
+        let name = if name == QURT { "hexagon-unknown-none-elf" } else { name };
         Self::new(name.parse().map_err(|_| Error::UnknownTarget(name.into()))?)
     }
 
@@ -92,15 +94,26 @@ impl Backend {
         }
     }
 
+    /// The same backend, for a program that defines these functions. It matters only for names that
+    /// start with `Q6_`: a call of any other such function is an [`Intrinsic`].
+    #[must_use]
+    pub fn defining<'a>(&self, functions: impl IntoIterator<Item = &'a str>) -> Backend {
+        let own = functions.into_iter().filter(|name| name.starts_with(Intrinsic::PREFIX));
+        let mut backend = self.clone();
+        Arc::make_mut(&mut backend.target.own_functions).extend(own.map(ToString::to_string));
+        backend
+    }
+
     /// The names of the passes, in the order in which they first run.
     pub fn pass_names() -> impl Iterator<Item = &'static str> {
         pipeline::pass_names()
     }
 
-    /// The names of the instruction table's rows, less those that have no encoding.
+    /// The names of the instruction table's rows, less those that have no encoding, or that only an
+    /// intrinsic asks for.
     pub fn instruction_names() -> impl Iterator<Item = &'static str> {
         let rows = crate::target::Op::ALL.iter().map(|op| op.row());
-        rows.filter(|row| row.fixed_mask != 0).map(|row| row.name)
+        rows.filter(|row| row.fixed_mask != 0 && !row.by_name).map(|row| row.name)
     }
 
     /// Verifies `context.func` and runs Cranelift's optimiser on it, as compiling does first.

@@ -4,7 +4,7 @@ use crate::target::Reloc;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::PrimaryMap;
-use cranelift_codegen::ir::{ExceptionTag, SourceLoc, StackSlot, TrapCode, Type};
+use cranelift_codegen::ir::{ExceptionTag, SourceLoc, StackSlot, TrapCode, Type, ValueLabel};
 
 /// A function's code, and all that a linker or a runtime needs to know about it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +30,24 @@ pub struct CompiledFunction {
     pub frame: FrameLayout,
     /// How to find the caller's registers, by ascending offset. Empty unless `unwind_info` is set.
     pub unwind: Vec<UnwindRow>,
+    /// Whether it calls or jumps to a function through a pointer.
+    pub calls_pointers: bool,
+    /// At `opt_level=none`: the variables that the front end has labelled, in the order of their labels.
+    pub variables: Vec<Variable>,
+}
+
+/// Where a variable's latest value is, from the end of the prologue on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Variable {
+    /// The label of its values.
+    pub label: ValueLabel,
+    /// The type of the first of them. Those of any other type are left out.
+    pub ty: Type,
+    /// How many bytes above the frame's SP it is.
+    pub sp_offset: u32,
+    /// Whether it starts as one of the function's parameters.
+    pub is_parameter: bool,
 }
 
 /// A packet that may fault. The PC of a fault is the start of its packet, and nothing in that
@@ -107,6 +125,8 @@ pub struct FrameLayout {
     pub has_frame_record: bool,
     /// The bytes from SP up to FP; without a frame record, up to the SP on entry.
     pub fp_to_sp: u32,
+    /// All the bytes that the function takes below the SP on entry.
+    pub bytes: u32,
     /// How many bytes above SP each stack slot starts. A slot aligned to more than 8 bytes starts
     /// at the first suitable address from there, unless a stack map names it.
     pub slot_offsets: PrimaryMap<StackSlot, u32>,

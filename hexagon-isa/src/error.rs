@@ -8,7 +8,9 @@ use cranelift_codegen::verifier::VerifierErrors;
 
 /// The targets that the backend is tested for.
 pub(crate) const TARGETS: &[&str] =
-    &["hexagon", "hexagon-unknown-linux-musl", "hexagon-unknown-none-elf"];
+    &["hexagon", "hexagon-unknown-linux-musl", "hexagon-unknown-none-elf", QURT];
+/// Qualcomm's own system, which `target-lexicon` does not know.
+pub(crate) const QURT: &str = "hexagon-unknown-qurt";
 
 /// Why a backend could not be built or a function could not be compiled.
 #[derive(Debug)]

@@ -1,11 +1,12 @@
 //! A Qualcomm Hexagon backend for Cranelift. It works beside the unpatched Cranelift crates.
 //!
 //! A [`Builder`] makes a [`Backend`], which compiles a Cranelift `Context` to a
-//! [`CompiledFunction`]. A [`Program`] gathers those, with [`Data`], for one of three ends:
+//! [`CompiledFunction`]. A [`Program`] gathers those, with [`Data`], for one of four ends:
 //!
 //! | Module | Makes | Feature |
 //! |---|---|---|
 //! | `object` | An ELF object, with unwind and line tables | `object` |
+//! | `shared` | A shared library for a phone's DSP | `object` |
 //! | [`link`] | The bytes to put at a given address | |
 //! | [`jit`] | Code in memory, ready to call | |
 //!
@@ -88,18 +89,23 @@ mod output;
 pub use backend::{Backend, Builder};
 pub use compiled::{
     CallSite, CompiledFunction, ContextLocation, FrameLayout, Handler, SourceRange, StackMapEntry,
-    Trap, UnwindRow,
+    Trap, UnwindRow, Variable,
 };
 pub use error::Error;
 pub use mir::{Observer, Scratch};
 pub use output::listing::Listing;
 #[cfg(feature = "module")]
 pub use output::module;
-#[cfg(feature = "object")]
-pub use output::object;
-pub use output::program::{Data, Linkage, Program, Symbol};
+pub use output::program::{Data, Linkage, Program, StackUsage, Symbol};
 pub use output::{jit, link};
-pub use target::{Reloc, RelocKind, RelocTarget, Routine, settings};
+#[cfg(feature = "object")]
+pub use output::{object, shared};
+pub use target::{Intrinsic, Operand, Reloc, RelocKind, RelocTarget, Routine, settings};
+
+// The crates whose types appear here, so that a user need not match their versions.
+#[cfg(feature = "module")]
+pub use cranelift_module;
+pub use {cranelift_codegen, cranelift_frontend, target_lexicon};
 
 /// The manual's examples are tests too.
 #[cfg(doctest)]

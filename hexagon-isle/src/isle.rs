@@ -8,9 +8,7 @@ use std::path::PathBuf;
 
 fn computing(rows: &[Row]) -> impl Iterator<Item = &Row> {
     rows.iter().filter(|row| {
-        matches!(row.kind(), "alu" | "slow" | "multiply" | "float")
-            && !row.is_guarded()
-            && !row.defs.is_empty()
+        row.is_pure() && !row.has("by_name") && !row.is_guarded() && !row.defs.is_empty()
     })
 }
 
@@ -20,7 +18,8 @@ fn result(row: &Row) -> (&'static str, &'static str) {
 }
 
 pub fn declarations(rows: &[Row]) -> String {
-    let ops: Vec<String> = rows.iter().map(|row| camel_case(&row.name)).collect();
+    let ops: Vec<String> =
+        rows.iter().filter(|row| !row.has("by_name")).map(|row| camel_case(&row.name)).collect();
     let mut text = format!("(type Op extern (enum {}))\n", ops.join(" "));
     for row in computing(rows) {
         let (name, result) = (&row.name, result(row).0);

@@ -4,6 +4,7 @@
 #![deny(missing_docs)]
 
 mod duplex;
+mod intrinsics;
 mod isle;
 mod meaning;
 mod rust;
@@ -12,7 +13,7 @@ mod table;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// Writes `table.rs`, `duplex.rs`, `constructors.rs` and `rules.rs` into `out`, and returns the folders that
+/// Writes `table.rs`, `duplex.rs`, `intrinsics.rs`, `constructors.rs` and `rules.rs` into `out`, and returns the folders that
 /// they were made from.
 pub fn generate(out: &Path) -> Result<Vec<PathBuf>, String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -22,6 +23,7 @@ pub fn generate(out: &Path) -> Result<Vec<PathBuf>, String> {
     let rows = table::read(&files)?;
     write(&out.join("duplex.rs"), &duplex::table(&duplexes, &rows)?)?;
     write(&out.join("table.rs"), &rust::table(&rows)?)?;
+    write(&out.join("intrinsics.rs"), &intrinsics::table(&rows)?)?;
     write(&out.join("constructors.rs"), &isle::constructor_methods(&rows))?;
     write(&out.join("table.isle"), &isle::declarations(&rows))?;
 

@@ -167,12 +167,15 @@ impl Table<'_> {
             row.get("slots").unwrap_or("").bytes().map(|slot| 1 << (slot - b'0')).sum();
         let fused = self.rows.iter().filter(|other| other.get("fuses") == Some(&row.name));
         let means = row.get("means").map(|text| meaning::translate(row, text)).transpose()?;
-        let with_immediate =
-            self.rows.iter().find(|other| self.register_form(other) == Some(&row.name));
+        let with_immediate = self.rows.iter().find(|other| {
+            other.name.strip_suffix("_imm") == Some(&row.name)
+                && self.register_form(other).is_some()
+        });
         let hex = |letter| format!("{:#x}", row.mask(letter));
         let fields = [
             ("name", format!("{:?}", row.name)),
             ("syntax", format!("&[{syntax}]")),
+            ("spelling", format!("{:?}", row.syntax)),
             ("bits", hex('1')),
             ("fixed_mask", format!("{:#x}", row.mask('0') | row.mask('1'))),
             ("guard_mask", hex('g')),

@@ -18,10 +18,24 @@ pub const FLAGS: &[&str] = &[
     "commutes",
     "low_scalar",
     "unaligned",
+    "by_name",
+    "hint",
 ];
 const KEYS: &[&str] = &[
-    "slots", "units", "since", "bytes", "reads", "writes", "opposite", "fuses", "fixed", "means",
-    "joins", "agrees",
+    "slots",
+    "units",
+    "since",
+    "bytes",
+    "reads",
+    "writes",
+    "opposite",
+    "fuses",
+    "fixed",
+    "means",
+    "joins",
+    "agrees",
+    "intrinsic",
+    "unnamed",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +87,10 @@ impl Row {
 
     pub fn kind(&self) -> &'static str {
         KINDS.iter().find(|kind| self.has(kind)).expect("checked when the row was read")
+    }
+
+    pub fn is_pure(&self) -> bool {
+        matches!(self.kind(), "alu" | "slow" | "multiply" | "float")
     }
 
     /// The bits that the pattern gives to `letter`.

@@ -13,6 +13,7 @@ mod exceptions;
 mod fixed_point;
 mod homes;
 mod idioms;
+mod intrinsics;
 mod loops;
 mod mazes;
 mod modes;
@@ -31,6 +32,7 @@ mod wide_values;
 pub use choices::{Choices, Omitted};
 pub use endless::stop;
 pub use exceptions::{emulated_throw, interpreted_throw};
+pub use intrinsics::interpreted_intrinsics;
 
 use crate::memory;
 use access::Array;
@@ -49,6 +51,7 @@ use style::Style;
 const CALLS_PER_PROGRAM: usize = 6;
 
 /// The arguments of a call, and how to fill the memory before it.
+#[derive(Clone)]
 pub struct Input {
     pub args: Vec<DataValue>,
     pub fill: u32,

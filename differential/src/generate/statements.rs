@@ -48,6 +48,11 @@ impl<'a, 'c> Generator<'a, 'c> {
             (8, |this, _| this.assignment()),
             (if self.loops.is_empty() { 5 } else { 10 }, |this, _| this.reduction()),
             (2, |this, _| this.rotation()),
+            (1, |this, _| {
+                let [x, y] = [(); 2].map(|()| this.value(I32, 1));
+                let result = this.intrinsic(x, y);
+                this.keep(result);
+            }),
             (style.flags as u32, |this, _| this.flag_assignment()),
             (only(12, !self.arrays.is_empty()), |this, _| this.store()),
             (only(6, style.atomics), |this, _| {

@@ -90,7 +90,11 @@ impl Generator<'_, '_> {
                 }
             }
             10 => self.lane_value(&[x, index], 1),
-            11 => match self.c.u8(..4) {
+            11 => match self.c.u8(..5) {
+                4 => {
+                    let other = self.c.pick(&[y, self.inputs[1]]);
+                    self.intrinsic(x, other)
+                }
                 0 => self.b.ins().popcnt(x),
                 1 => self.b.ins().bswap(x),
                 _ => self.b.ins().iabs(x),

@@ -5,6 +5,7 @@ mod input;
 mod mutated;
 mod output;
 mod test;
+mod tools;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -43,7 +43,11 @@ impl Executable {
 
     /// Compiles more functions. After an error, those before the one at fault can still be run.
     pub fn extend(&mut self, functions: &[Function]) -> Result<()> {
-        let backend = self.program.backend().clone();
+        let names: Vec<String> =
+            functions.iter().map(|function| function.name.to_string()).collect();
+        let names =
+            names.iter().chain(self.functions.keys()).filter_map(|name| name.strip_prefix('%'));
+        let backend = self.program.backend().defining(names);
         for function in functions {
             let mut context = Context::for_function(function.clone());
             let compiled = panics::catch(|| backend.compile(&mut context))
@@ -60,6 +64,8 @@ impl Executable {
         functions: &[ParsedFunction],
         timings: &mut Timings,
     ) -> Result<Self> {
+        let backend =
+            &backend.defining(functions.iter().filter_map(|function| function.text.name()));
         let mut executable = Self::new(backend);
         let mut errors = Vec::new();
         for function in functions {

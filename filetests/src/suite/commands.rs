@@ -1,9 +1,11 @@
 //! The `test` lines, and the text that each checks for a function.
 
+use super::middle_end;
 use crate::input::{Directive, inert};
 use crate::{ParsedFunction, Recorder, Timings, check_pass_name};
 use anyhow::{Result, bail, ensure};
 use cranelift_codegen::Context;
+use cranelift_codegen::cfg_printer::CFGPrinter;
 use cranelift_codegen::ir::entities::AnyEntity;
 use hexagon_isa::{Backend, CompiledFunction, Scratch};
 use std::fmt::Write;
@@ -29,6 +31,9 @@ pub(super) enum Text {
     Remarks,
     Refusal,
     Unwind,
+    Graph,
+    Dominators,
+    Inlined { is_optimized: bool },
 }
 
 impl Command {
@@ -42,9 +47,14 @@ impl Command {
             "optimize" => Self::Check { text: Text::Optimized, is_precise: false },
             "compile" => Self::Check { text: Text::Listing, is_precise: false },
             "unwind" => Self::Check { text: Text::Unwind, is_precise: false },
+            "print-cfg" => Self::Check { text: Text::Graph, is_precise: false },
+            "domtree" => Self::Check { text: Text::Dominators, is_precise: false },
+            "inline" => {
+                Self::Check { text: Text::Inlined { is_optimized: false }, is_precise: false }
+            }
             _ => bail!(
-                "unknown test `{}`; the tests are cat, compile, interpret, optimize, run, unwind \
-                 and verifier",
+                "unknown test `{}`; the tests are cat, compile, domtree, inline, interpret, \
+                 optimize, print-cfg, run, unwind and verifier",
                 inert(name)
             ),
         };
@@ -55,14 +65,17 @@ impl Command {
             match (option, option.strip_prefix("after="), &*text) {
                 ("precise-output", ..) => *is_precise = true,
                 ("expect-fail", _, Text::Listing) => *text = Text::Refusal,
+                ("optimize", _, Text::Inlined { .. }) => {
+                    *text = Text::Inlined { is_optimized: true }
+                }
                 ("remarks", _, Text::Listing) => *text = Text::Remarks,
                 (_, Some(pass), Text::Listing) => {
                     check_pass_name(pass)?;
                     *text = Text::AfterPass(pass.into());
                 }
                 _ => bail!(
-                    "unexpected option `{}`; a test takes precise-output, and `compile` also one \
-                     of after=PASS, remarks and expect-fail",
+                    "unexpected option `{}`; a test takes precise-output, `inline` also optimize, \
+                     and `compile` also one of after=PASS, remarks and expect-fail",
                     inert(option)
                 ),
             }
@@ -72,9 +85,11 @@ impl Command {
 }
 
 impl Text {
+    /// `so_far` are the file's functions up to this one.
     pub fn print(
         &self,
         function: &ParsedFunction,
+        so_far: &[ParsedFunction],
         backend: &Backend,
         timings: &mut Timings,
     ) -> Result<String> {
@@ -89,6 +104,14 @@ impl Text {
         let fail = |cause: &str| function.error(AnyEntity::Function, cause);
         let text = match self {
             Self::Parsed => function.function.to_string(),
+            Self::Graph => function
+                .with_context(&mut context, |it| Ok(CFGPrinter::new(&it.func).to_string()))?,
+            Self::Dominators => {
+                function.with_context(&mut context, |_| Ok(middle_end::dominators(function)))??
+            }
+            Self::Inlined { is_optimized } => {
+                middle_end::inlined(function, so_far, is_optimized.then_some(backend))?
+            }
             Self::Optimized => {
                 function.with_context(&mut context, |context| backend.optimize(context))?;
                 context.func.to_string()

@@ -34,7 +34,10 @@ fn run_file(
     path: Option<&Path>,
     report: &mut Report,
 ) -> Result<()> {
-    let file = ClifFile::scan(source)?;
+    let mut file = ClifFile::scan(source)?;
+    if let Some((target, tests)) = &suite.header {
+        file.header.replace(target, tests);
+    }
     let mut targets = Vec::new();
     if suite.mode != Mode::Interpret {
         targets = file.header.hexagon_targets(source)?;
@@ -167,12 +170,14 @@ impl Test<'_> {
     }
 
     fn check_text(&mut self, text: &Text, is_precise: bool, settings: &Settings) -> Result<()> {
-        let backend = settings.backend()?;
+        let backend =
+            settings.backend()?.defining(self.functions.iter().filter_map(|it| it.text.name()));
         let blessed_path = self.path.filter(|_| is_precise && self.suite.bless);
         let mut changes = Vec::new();
-        for function in self.functions {
-            let result =
-                text.print(function, &backend, &mut self.report.timings).and_then(|text| {
+        for (index, function) in self.functions.iter().enumerate() {
+            let result = text
+                .print(function, &self.functions[..=index], &backend, &mut self.report.timings)
+                .and_then(|text| {
                     if !is_precise {
                         return expectation::filecheck(&self.file.header, function, &text);
                     }

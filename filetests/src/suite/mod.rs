@@ -3,6 +3,7 @@
 mod commands;
 mod expectation;
 mod file;
+mod middle_end;
 
 use crate::input::display_path;
 use crate::{Emulator, Settings, Source, Timings, for_each_in_order};
@@ -31,6 +32,8 @@ pub struct Suite {
     pub mode: Mode,
     /// Settings that override the files' headers.
     pub overrides: Vec<String>,
+    /// A target and tests, in place of those in the files' headers. None may be blank.
+    pub header: Option<(String, Vec<String>)>,
     /// Executes the run lines. Its time-out applies to the interpreter too.
     pub emulator: Emulator,
     /// Whether to note the packets that each run line executes.
@@ -86,7 +89,7 @@ impl Suite {
         let bless = std::env::var_os("CRANELIFT_TEST_BLESS").is_some_and(|value| value == "1");
         let threads =
             std::env::var("CRANELIFT_FILETESTS_THREADS").ok().and_then(|n| n.parse().ok());
-        Self { mode, overrides: Vec::new(), emulator, stats: false, bless, threads }
+        Self { mode, overrides: Vec::new(), header: None, emulator, stats: false, bless, threads }
     }
 
     /// Runs the files in parallel, and shows `watch` each report in order. The error, if any, is

@@ -101,6 +101,7 @@ impl Frame {
         FrameLayout {
             has_frame_record: self.keeps_record,
             fp_to_sp: self.size,
+            bytes: self.size + self.growth + if self.keeps_record { RECORD_BYTES } else { 0 },
             slot_offsets: self.slot_offsets.clone(),
         }
     }

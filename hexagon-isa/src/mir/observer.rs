@@ -16,7 +16,7 @@ pub trait Observer {
         let _ = (name, ir);
     }
 
-    /// The running pass says what it did with a loop, or why it left the loop alone.
+    /// The running pass says what it did with a loop, why it left the loop alone, or what slows the code.
     fn remark(&mut self, text: fmt::Arguments) {
         let _ = text;
     }

@@ -8,3 +8,5 @@ pub mod module;
 #[cfg(feature = "object")]
 pub mod object;
 pub(crate) mod program;
+#[cfg(feature = "object")]
+pub mod shared;

@@ -102,7 +102,7 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("strength-reduction", StrengthReduction, SSA, Plain(loops::strength::run))
         .only_if(LOOPS),
     Pass::switched("test-alignment", Versioning, SSA, Plain(scalar::test_alignment::run)).grows(),
-    Pass::always("align", SSA, Untidy(scalar::align::run))
+    Pass::always("align", SSA, UntidyWithEnv(scalar::align::run))
         .only_if(scalar::align::applies).tidied_by(&[PEEPHOLE, CSE]),
     Pass::switched("memops", MemoryOpt, SSA, Plain(scalar::memops::run)),
     PEEPHOLE,

@@ -4,11 +4,12 @@ mod list;
 mod pass;
 
 use crate::check;
-use crate::compiled::CompiledFunction;
+use crate::compiled::{CompiledFunction, Variable};
 use crate::error::Error;
 use crate::mir::{Env, Function, Observer, Phase, Scratch};
 use crate::pack::emit;
-use crate::select::{legalize, lower, optimize};
+use crate::select::variables::{self, Home};
+use crate::select::{intrinsics, legalize, lower, optimize};
 use crate::target::settings::Switch;
 use crate::target::{Routine, Target};
 use alloc::format;
@@ -30,8 +31,18 @@ pub(crate) fn compile(
     scratch: &mut Scratch,
     observer: &mut dyn Observer,
 ) -> Result<CompiledFunction, Error> {
+    let homes = variables::give_homes(target, context)?;
     optimize::run(target, context, observer)?;
-    generate(&context.func, None, &mut Env { target, observer, scratch })
+    intrinsics::run(&mut context.func, target)?;
+    let mut compiled = generate(&context.func, None, &mut Env { target, observer, scratch })?;
+    let placed = homes.into_iter().map(|Home { label, ty, slot, is_parameter }| Variable {
+        label,
+        ty,
+        sp_offset: compiled.frame.slot_offsets[slot],
+        is_parameter,
+    });
+    compiled.variables = placed.collect();
+    Ok(compiled)
 }
 
 pub(crate) fn compile_routine(

@@ -2,8 +2,10 @@
 
 use super::settings::{Flags as IsaFlags, Switch};
 use crate::error::Error;
+use alloc::collections::BTreeSet;
 use alloc::format;
-use alloc::string::ToString;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{Configurable, Flags, OptLevel};
 
@@ -18,6 +20,8 @@ pub(crate) struct Target {
     pub stand_in: OwnedTargetIsa,
     /// The same with the verifier off.
     pub trusting_stand_in: OwnedTargetIsa,
+    /// The functions that the program defines under the names of intrinsics.
+    pub own_functions: Arc<BTreeSet<String>>,
 }
 
 impl Target {
@@ -28,7 +32,12 @@ impl Target {
         }
         let pulley = isa::lookup_by_name("pulley32").map_err(|e| Error::Internal(e.to_string()))?;
         let trusting_stand_in = pulley.finish(changed(&flags, &[("enable_verifier", "false")]))?;
-        Ok(Target { isa_flags, stand_in: pulley.finish(flags)?, trusting_stand_in })
+        Ok(Target {
+            isa_flags,
+            stand_in: pulley.finish(flags)?,
+            trusting_stand_in,
+            own_functions: Arc::default(),
+        })
     }
 
     pub fn flags(&self) -> &Flags {
@@ -69,7 +78,11 @@ impl Target {
             ("bb_padding_log2_minus_one", "0"),
         ];
         // The caller replaces a NaN, if it has to.
-        let isa_flags = self.isa_flags.with(Switch::HardwareNan, true).with(Switch::Hvx, false);
+        let isa_flags = self
+            .isa_flags
+            .with(Switch::HardwareNan, true)
+            .with(Switch::Hvx, false)
+            .with(Switch::AssumeAligned, false);
         Target::new(changed(self.flags(), &changes), isa_flags)
     }
 }

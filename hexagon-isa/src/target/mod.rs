@@ -6,6 +6,7 @@ pub(crate) mod budget;
 mod config;
 pub(crate) mod duplex;
 mod hvx;
+mod intrinsic;
 mod latency;
 mod meaning;
 mod packet;
@@ -21,6 +22,8 @@ mod word;
 
 pub(crate) use config::Target;
 pub(crate) use hvx::{LOW_WORDS, VECTOR_BYTES};
+pub(crate) use intrinsic::{Action, Input, Walk};
+pub use intrinsic::{Intrinsic, Operand};
 pub(crate) use meaning::{Domain, Expr, Operator};
 pub(crate) use packet::Packet;
 pub(crate) use reg::{Bank, Class, PerBank, Reg, RegSet};

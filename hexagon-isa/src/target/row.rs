@@ -88,6 +88,8 @@ impl ImmField {
 pub(crate) struct Row {
     pub name: &'static str,
     pub syntax: &'static [Token],
+    /// The same, as the table has it.
+    pub spelling: &'static str,
     /// The values of the bits in `fixed_mask`, which is zero for a pseudo-instruction.
     pub bits: u32,
     pub fixed_mask: u32,
@@ -133,6 +135,8 @@ pub(crate) struct Row {
     pub commutes: bool,
     pub low_scalar: bool,
     pub unaligned: bool,
+    pub by_name: bool,
+    pub hint: bool,
 }
 
 impl Row {

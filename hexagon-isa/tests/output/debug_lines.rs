@@ -1,7 +1,9 @@
 //! DWARF line tables, as LLVM's tools read them.
 
 use crate::tools::{Folder, add, program};
-use cranelift_codegen::ir::SourceLoc;
+use cranelift_codegen::ir::{
+    RelSourceLoc, SourceLoc, Value, ValueLabel, ValueLabelAssignments, ValueLabelStart,
+};
 use hexagon_isa::object::{LineTable, Options, write};
 
 /// Each location is the line and the column, as two hexadecimal digits each.
@@ -73,4 +75,68 @@ fn a_table_that_knows_no_location_still_gives_valid_dwarf() {
         folder.write("ours.o", write(&program, &options).unwrap());
         assert!(folder.tool("llvm-dwarfdump-22 --verify ours.o").contains("No errors"));
     }
+}
+
+#[test]
+fn the_prologue_ends_before_the_first_call() {
+    let (folder, mut table) = (Folder::new(), LineTable::new("/source", "main.toy"));
+    (0x100..0x10000).for_each(|bits| table.insert(SourceLoc::new(bits), "main.toy", bits >> 8, 0));
+    for level in ["opt_level=speed", "opt_level=none"] {
+        let mut program = program(&[level]);
+        let first = add(&mut program, cranelift_reader::parse_functions(CLIF).unwrap().remove(0));
+        let mut options = Options::default();
+        options.lines = Some(table.clone());
+        folder.write("ours.o", write(&program, &options).unwrap());
+        let rows = folder.tool("llvm-dwarfdump-22 --debug-line ours.o");
+        let ends = Vec::from_iter(rows.lines().filter(|row| row.contains("is_stmt prologue_end")));
+        let [end] = ends[..] else { panic!("{rows}") };
+        assert!(u32::from_str_radix(&end[2..18], 16).unwrap() <= first.traps[0].offset, "{rows}");
+    }
+}
+
+/// `x = a; y = a + 1; look(); x = y; look()`, where `look` reads the caller's frame as a debugger would.
+#[test]
+fn a_labelled_variable_holds_its_latest_value() {
+    let clif = "function %f(i32) { fn0 = %look()
+        block0(v0: i32):
+            @02 v1 = iconst.i32 1
+            @02 v2 = iadd v0, v1
+            @03 call fn0()
+            @05 call fn0()
+            @06 return }";
+    let mut function = cranelift_reader::parse_functions(clif).unwrap().remove(0);
+    let start = |line, label| {
+        let from =
+            RelSourceLoc::from_base_offset(function.params.base_srcloc(), SourceLoc::new(line));
+        ValueLabelStart { from, label: ValueLabel::from_u32(label) }
+    };
+    let labels = [(0, vec![start(1, 0)]), (2, vec![start(2, 1), start(4, 0)])];
+    let labels = labels
+        .map(|(value, starts)| (Value::from_u32(value), ValueLabelAssignments::Starts(starts)));
+    function.dfg.values_labels = Some(labels.into());
+
+    let (folder, mut program) = (Folder::new(), program(&["opt_level=none"]));
+    let compiled = add(&mut program, function);
+    let [x, y] = compiled.variables[..] else { panic!("{:?}", compiled.variables) };
+    let mut table = LineTable::new("/source", "main.toy");
+    table.name_variable("f", x.label, "x");
+    let mut options = Options::default();
+    options.lines = Some(table);
+    folder.write("ours.o", write(&program, &options).unwrap());
+    let entries = folder.tool("llvm-dwarfdump-22 ours.o");
+    for part in ["(\"x\")", "(\"VL1\")", &format!("DW_OP_breg29 R29+{}", y.sp_offset), "\"i32\""] {
+        assert!(entries.contains(part), "no {part} in {entries}");
+    }
+    let main = format!(
+        r#"#include "support.h"
+        int calls;
+        void f(int);
+        void seen(int *sp) {{ CHECK(sp[{}] == 40 + calls++ && sp[{}] == 41); }}
+        __asm__(".globl look\nlook: {{ r0 = r29; jump seen }}");
+        void test(void) {{ f(40); CHECK(calls == 2); }}"#,
+        x.sp_offset / 4,
+        y.sp_offset / 4
+    );
+    folder.clang("main.c", &main, "");
+    folder.link_and_pass("ours.o");
 }

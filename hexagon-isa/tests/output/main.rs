@@ -2,10 +2,12 @@
 
 mod c_abi;
 mod debug_lines;
+mod intrinsics;
 mod jit;
 mod linker;
 mod module;
 mod objects;
+mod phone;
 mod relocations;
 mod shared_library;
 mod symbols;

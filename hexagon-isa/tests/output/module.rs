@@ -222,3 +222,23 @@ fn a_module_links_with_c_and_runs() {
         folder.link_and_pass("ours.o --gc-sections");
     }
 }
+
+#[test]
+fn an_import_may_be_an_intrinsic_and_a_definition_is_none() {
+    for (linkage, calls) in [(Linkage::Import, 0), (Linkage::Export, 1)] {
+        let mut module = ObjectModule::new(builder(&[]));
+        let (callee, caller) = (
+            declare(&mut module, "Q6_R_abs_R_sat", linkage),
+            declare(&mut module, "f", Linkage::Export),
+        );
+        let call = |module: &mut ObjectModule, builder: &mut FunctionBuilder, x| {
+            let callee = module.declare_func_in_func(callee, builder.func);
+            let call = builder.ins().call(callee, &[x]);
+            builder.inst_results(call)[0]
+        };
+        define(&mut module, caller, call).unwrap();
+        let compiled = module.compiled(caller).unwrap();
+        assert_eq!(compiled.relocs.len(), calls);
+        assert_eq!(compiled.listing("f").to_string().contains("abs(r0):sat"), calls == 0);
+    }
+}

@@ -6,9 +6,13 @@ use anyhow::{Error, Result, anyhow};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, Inst, LibCall, SourceLoc};
+use cranelift_codegen::ir::{
+    ExternalName, Function, GlobalValueData, Inst, LibCall, RelSourceLoc, SourceLoc, Value,
+    ValueLabel, ValueLabelAssignments, ValueLabelStart,
+};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{Comment, Details, ParseError, ParseOptions, parse_test};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 /// A function gets at most this many verifier errors reported.
@@ -144,6 +148,37 @@ impl<'a> ParsedFunction<'a> {
             let line = (self.text.line + line - 1) as u32;
             self.function.set_srcloc(inst, SourceLoc::new(base.saturating_add(line)));
         }
+    }
+
+    /// Makes each value a variable, whose label is its number.
+    pub fn label_values(&mut self) {
+        let function = &self.function;
+        let mut labels = BTreeMap::new();
+        let mut label = |value: Value, from: SourceLoc| {
+            let from = RelSourceLoc::from_base_offset(function.params.base_srcloc(), from);
+            labels.insert(
+                value,
+                ValueLabelAssignments::Starts(vec![ValueLabelStart {
+                    from,
+                    label: ValueLabel::from_u32(value.as_u32()),
+                }]),
+            );
+        };
+        for block in function.layout.blocks() {
+            function
+                .dfg
+                .block_params(block)
+                .iter()
+                .for_each(|&value| label(value, SourceLoc::default()));
+            for inst in function.layout.block_insts(block) {
+                function
+                    .dfg
+                    .inst_results(inst)
+                    .iter()
+                    .for_each(|&value| label(value, function.srcloc(inst)));
+            }
+        }
+        self.function.dfg.values_labels = Some(labels);
     }
 
     /// The comments in and after the function, each with its line in the file.

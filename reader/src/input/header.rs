@@ -64,6 +64,14 @@ impl<'a> Header<'a> {
         Ok(header)
     }
 
+    /// Puts these in the place of its `target` and `test` lines. Each has at least one word.
+    pub fn replace(&mut self, target: &'a str, tests: &'a [String]) {
+        let directive =
+            |text: &'a str| Directive { line: 1, words: text.split_whitespace().collect() };
+        self.targets = vec![Target { directive: directive(target), sets: self.sets.len() }];
+        self.tests = tests.iter().map(|test| directive(test)).collect();
+    }
+
     /// The settings of each Hexagon target. A header without a `target` line means `hexagon`.
     pub fn hexagon_targets(&self, source: &Source) -> Result<Vec<Settings>> {
         let Some(last) = self.targets.last() else {

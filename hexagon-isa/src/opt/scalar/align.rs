@@ -2,7 +2,7 @@
 //! that are known to be aligned.
 
 use crate::edit::{Rewriter, rewrite};
-use crate::mir::{Access, Function, Guard, Inst};
+use crate::mir::{Access, Env, Function, Guard, Inst};
 use crate::target::{Kind, Op, Reg};
 use smallvec::SmallVec;
 
@@ -10,7 +10,12 @@ pub(crate) fn applies(func: &Function) -> bool {
     func.insts().any(|inst| inst.access.unaligned)
 }
 
-pub(crate) fn run(func: &mut Function) -> bool {
+pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
+    let is_split =
+        |inst: &&Inst| inst.access.unaligned && inst.access.known_alignment < inst.row().bytes;
+    if let count @ 1.. = func.insts().filter(is_split).count() {
+        env.observer.remark(format_args!("accesses that lack the `aligned` flag, and may be made in pieces: {count}; see `assume_aligned`"));
+    }
     rewrite(func, |rewriter, inst| {
         let Some((base, offset)) = inst.base_and_offset().filter(|_| inst.access.unaligned) else {
             return rewriter.keep(inst);

@@ -210,7 +210,23 @@ fn same_as(rewriter: &Rewriter, inst: &Inst) -> Option<Reg> {
         (Op::ToPred, &[word], _) => {
             rewriter.def(word).filter(|from| from.is(Op::FromPred)).map(|from| from.uses()[0])
         }
+        (Op::HvxToQ, &[vector, bits], _) if rewriter.constant(bits) == Some(-1) => {
+            spread_predicate(rewriter, vector)
+        }
         _ => inst.copied(),
+    }
+}
+
+/// The vector predicate that `mask` has been made from.
+fn spread_predicate(rewriter: &Rewriter, mask: Reg) -> Option<Reg> {
+    let splat = |vector| {
+        rewriter.constant(rewriter.def(vector).filter(|def| def.is(Op::HvxSplatW))?.uses()[0])
+    };
+    let def = rewriter.def(mask).filter(Inst::is_plain)?;
+    match (def.op, def.uses()) {
+        (Op::HvxFromQ, &[pred, bits]) if rewriter.constant(bits) == Some(-1) => Some(pred),
+        (Op::HvxMux, &[pred, yes, no]) if [yes, no].map(splat) == [Some(-1), Some(0)] => Some(pred),
+        _ => None,
     }
 }
 

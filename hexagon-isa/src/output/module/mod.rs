@@ -1,6 +1,7 @@
 //! [`cranelift_module::Module`] for Hexagon ELF, under the names that `cranelift-object` uses.
 //!
-//! Cranelift does not let another crate implement its `TargetIsa`, which has three effects:
+//! Stock Cranelift does not let another crate implement its `TargetIsa`, which has three effects. An
+//! [`IsaAdapter`] lifts the first two.
 //! - [`Module::isa`] panics. Use [`Module::target_config`] or [`ObjectModule::backend`].
 //! - `Context::compiled_code` stays `None`. Use [`ObjectModule::compiled`].
 //! - [`Module::define_function_bytes`] takes only `Abs4` relocations.
@@ -8,6 +9,7 @@
 
 mod product;
 
+pub use ::object;
 pub use product::ObjectProduct;
 
 use super::object::{LineTable, Options};
@@ -16,16 +18,16 @@ use crate::backend::Backend;
 use crate::compiled::CompiledFunction;
 use crate::error::Error;
 use crate::mir::Scratch;
-use crate::target::{Reloc, RelocKind, RelocTarget};
+use crate::target::{Intrinsic, Reloc, RelocKind, RelocTarget};
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::PrimaryMap;
-use cranelift_codegen::ir::{ExternalName, LibCall, Signature};
+use cranelift_codegen::ir::{ExternalName, Function, LibCall, Signature};
 use cranelift_codegen::isa::{TargetFrontendConfig, TargetIsa};
-use cranelift_codegen::{Context, binemit};
+use cranelift_codegen::{CodegenResult, Context, binemit};
 use cranelift_module::{
     self as upstream, DataDescription, DataId, FuncId, FuncOrDataId, Init, Module,
     ModuleDeclarations, ModuleError, ModuleReloc, ModuleRelocTarget, ModuleResult,
@@ -33,11 +35,21 @@ use cranelift_module::{
 
 type LibCallNames = Box<dyn Fn(LibCall) -> String + Send + Sync>;
 
+/// A `TargetIsa` for the backend, which takes a patched Cranelift. The crate `hexagon-target-isa` has one.
+pub trait IsaAdapter: Send + Sync {
+    /// What [`Module::isa`] gives.
+    fn isa(&self) -> &dyn TargetIsa;
+
+    /// Makes `compiled`, which is the code of `context.func`, the context's `compiled_code`.
+    fn record(&self, context: &mut Context, compiled: &CompiledFunction) -> CodegenResult<()>;
+}
+
 /// The choices that an [`ObjectModule`] is made with.
 pub struct ObjectBuilder {
     backend: Backend,
     options: Options,
     libcall_names: LibCallNames,
+    adapter: Option<Box<dyn IsaAdapter>>,
 }
 
 impl ObjectBuilder {
@@ -50,7 +62,13 @@ impl ObjectBuilder {
     ) -> ModuleResult<Self> {
         let name = String::from_utf8(name.into()).map_err(|e| ModuleError::Backend(e.into()))?;
         let options = Options { file_name: Some(name), ..Options::default() };
-        Ok(Self { backend, options, libcall_names })
+        Ok(Self { backend, options, libcall_names, adapter: None })
+    }
+
+    /// Gives the module a `TargetIsa`.
+    pub fn adapter(&mut self, adapter: Box<dyn IsaAdapter>) -> &mut Self {
+        self.adapter = Some(adapter);
+        self
     }
 
     /// Whether each function gets a section of its own.
@@ -72,6 +90,7 @@ pub struct ObjectModule {
     options: Options,
     names: Names,
     scratch: Scratch,
+    adapter: Option<Box<dyn IsaAdapter>>,
 }
 
 /// What the module's numbers stand for.
@@ -96,6 +115,25 @@ impl Names {
             _ => return Err(Error::UndefinedSymbol(Symbol::User(namespace, index).to_string())),
         };
         Ok(name.into_owned().into())
+    }
+
+    /// The backend knows an intrinsic by its name, and a module gives only numbers.
+    fn spell_out_intrinsics(&self, func: &mut Function) {
+        for callee in func.stencil.dfg.ext_funcs.values_mut() {
+            let ExternalName::User(reference) = callee.name else { continue };
+            let user =
+                func.params.user_named_funcs().get(reference).filter(|user| user.namespace == 0);
+            let id = user
+                .map(|user| FuncId::from_u32(user.index))
+                .filter(|&id| self.functions.is_valid(id));
+            let declared = id.map(|id| self.declarations.get_function_decl(id));
+            let import = declared
+                .filter(|it| it.linkage == upstream::Linkage::Import)
+                .and_then(|it| it.name.as_ref());
+            if let Some(name) = import.filter(|name| name.starts_with(Intrinsic::PREFIX)) {
+                callee.name = ExternalName::testcase(name);
+            }
+        }
     }
 
     /// The symbol that a relocation refers to, and the offset from it.
@@ -124,7 +162,13 @@ impl ObjectModule {
             libcalls: builder.libcall_names,
         };
         let program = Program::new(&builder.backend);
-        Self { program, options: builder.options, names, scratch: Scratch::default() }
+        Self {
+            program,
+            options: builder.options,
+            names,
+            scratch: Scratch::default(),
+            adapter: builder.adapter,
+        }
     }
 
     /// The backend that compiles its functions.
@@ -206,9 +250,10 @@ impl ObjectModule {
 impl Module for ObjectModule {
     /// # Panics
     ///
-    /// Always. A stand-in for another machine would make code for that machine without a word.
+    /// Unless there is an [`IsaAdapter`]. A stand-in for another machine would make code for that machine without a word.
     fn isa(&self) -> &dyn TargetIsa {
-        panic!("Hexagon has no `TargetIsa`: use `target_config()` or `ObjectModule::backend()`")
+        let advice = "Hexagon has no `TargetIsa`: use `target_config()` or `ObjectModule::backend()`, or make the module with `hexagon_target_isa::object_builder`";
+        self.adapter.as_ref().expect(advice).isa()
     }
 
     fn declarations(&self) -> &ModuleDeclarations {
@@ -291,7 +336,11 @@ impl Module for ObjectModule {
         _: &mut ControlPlane,
     ) -> ModuleResult<()> {
         let symbol = self.definable(FuncOrDataId::Func(id))?;
+        self.names.spell_out_intrinsics(&mut context.func);
         let compiled = self.program.backend().compile_with(context, &mut self.scratch, &mut ())?;
+        if let Some(adapter) = &self.adapter {
+            adapter.record(context, &compiled)?;
+        }
         let namer = |name: &ExternalName| match name {
             ExternalName::LibCall(libcall) => Ok((self.names.libcalls)(*libcall).into()),
             _ => match Symbol::external(name, &context.func.params)? {
@@ -320,7 +369,7 @@ impl Module for ObjectModule {
             let target = RelocTarget::External(ExternalName::testcase(target.to_string()));
             compiled.relocs.push(Reloc::new(reloc.offset, RelocKind::Abs32, target, addend));
         }
-        let params = cranelift_codegen::ir::Function::new().params;
+        let params = Function::new().params;
         let namer = |name: &ExternalName| Symbol::external(name, &params);
         Ok(self.program.define_function(symbol, compiled, &namer, false)?)
     }

@@ -287,7 +287,7 @@ fn section_flags(name: &str, kind: SectionKind) -> (elf::SectionType, elf::Secti
 }
 
 /// ELF and DWARF end a string with a zero byte, and take an empty one for none.
-pub(super) fn check_name(name: &str) -> Result<(), Error> {
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
     if name.is_empty() || name.contains('\0') {
         return Err(Error::Link(format!("{name:?} cannot be a name in an object file")));
     }

@@ -3,13 +3,14 @@
 use super::dwarf::{self, SectionWriter};
 use super::elf::{Elf, check_name};
 use super::link_error;
+use super::variables::Types;
 use crate::error::Error;
-use crate::output::program::{Function, Linkage};
+use crate::output::program::{Function, Linkage, Symbol};
 use crate::target::reloc::PARSE_BITS;
 use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::SourceLoc;
+use cranelift_codegen::ir::{SourceLoc, ValueLabel};
 use gimli::write::{
     AttributeValue, DwarfUnit, FileId, LineProgram, LineString, Range, RangeList, Sections,
 };
@@ -30,6 +31,8 @@ pub struct LineTable {
     /// Each file with its number, which counts from 0 in the order of insertion.
     files: BTreeMap<String, usize>,
     positions: BTreeMap<u32, SourcePosition>,
+    /// By function and label.
+    variables: BTreeMap<Symbol, BTreeMap<u32, String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +46,13 @@ impl LineTable {
     /// An empty table for the main source file `name`. Relative paths start from `directory`.
     pub fn new(directory: impl Into<String>, name: impl Into<String>) -> Self {
         let (directory, name) = (directory.into(), name.into());
-        Self { directory, name, files: BTreeMap::new(), positions: BTreeMap::new() }
+        Self {
+            directory,
+            name,
+            files: BTreeMap::new(),
+            positions: BTreeMap::new(),
+            variables: BTreeMap::new(),
+        }
     }
 
     /// Gives `location` its meaning. Lines and columns count from 1; column 0 is the whole line.
@@ -54,16 +63,19 @@ impl LineTable {
         self.positions.insert(location.bits(), SourcePosition { file, line, column });
     }
 
-    /// The offsets in a function's code at which the position changes, with the new positions.
+    /// Names a [variable](crate::Variable) of `function`. One that has no name is called as its label prints.
+    pub fn name_variable(&mut self, function: impl Into<Symbol>, label: ValueLabel, name: &str) {
+        self.variables.entry(function.into()).or_default().insert(label.as_u32(), name.into());
+    }
+
+    /// The offsets in a function's code at which the position changes, with the new positions. The first
+    /// ends the prologue.
     fn rows(&self, function: &Function) -> Vec<(u32, SourcePosition)> {
         let ranges = function.compiled.source_ranges.iter();
         let mut rows: Vec<_> = ranges
             .filter_map(|r| Some((r.offsets.start, *self.positions.get(&r.location.bits())?)))
             .collect();
         rows.dedup_by_key(|row| row.1);
-        if let Some(first) = rows.first_mut() {
-            first.0 = 0;
-        }
         rows
     }
 
@@ -96,7 +108,7 @@ pub(super) fn add(elf: &mut Elf, table: &LineTable) -> Result<(), Error> {
     let (mut lines, files) = table.line_program()?;
     let mut dwarf = DwarfUnit::new(dwarf::encoding(VERSION));
     let root = dwarf.unit.root();
-    let mut ranges = Vec::new();
+    let (mut ranges, mut types) = (Vec::new(), Types::default());
 
     // A linker may drop a routine for another object's copy, which would leave its entries stale.
     let functions = elf.program.functions.iter().enumerate();
@@ -108,6 +120,15 @@ pub(super) fn add(elf: &mut Elf, table: &LineTable) -> Result<(), Error> {
         let symbol = &elf.program.symbols[function.id];
         let name = dwarf.strings.add(symbol.symbol.to_string());
         let subprogram = dwarf.unit.add(root, gimli::DW_TAG_subprogram);
+        for variable in &function.compiled.variables {
+            let given = table
+                .variables
+                .get(&symbol.symbol)
+                .and_then(|names| names.get(&variable.label.as_u32()));
+            let name = given.cloned().unwrap_or_else(|| variable.label.to_string());
+            check_name(&name)?;
+            types.add_variable(&mut dwarf, subprogram, &name, variable);
+        }
         let subprogram = dwarf.unit.get_mut(subprogram);
         subprogram.set(gimli::DW_AT_name, AttributeValue::StringRef(name));
         subprogram.set(gimli::DW_AT_low_pc, AttributeValue::Address(begin));
@@ -117,14 +138,17 @@ pub(super) fn add(elf: &mut Elf, table: &LineTable) -> Result<(), Error> {
         }
 
         let rows = table.rows(function);
-        if !rows.is_empty() {
+        if let Some(&(body, first)) = rows.first() {
             lines.begin_sequence(Some(begin));
-            for (offset, SourcePosition { file, line, column }) in rows {
+            let prologue = (body > 0).then_some((0, first));
+            for (offset, SourcePosition { file, line, column }) in prologue.into_iter().chain(rows)
+            {
                 let row = lines.row();
                 (row.address_offset, row.file) = (offset.into(), files[file]);
                 (row.line, row.column) = (line.into(), column.into());
                 // A debugger must not put a breakpoint inside a packet.
                 row.is_statement = starts_packet(&function.compiled.code, offset);
+                row.prologue_end = offset == body;
                 lines.generate_row();
             }
             lines.end_sequence(length);
@@ -146,6 +170,8 @@ pub(super) fn add(elf: &mut Elf, table: &LineTable) -> Result<(), Error> {
         unit.set(attribute, AttributeValue::StringRef(dwarf.strings.add(text)));
     }
     unit.set(gimli::DW_AT_low_pc, AttributeValue::Address(gimli::write::Address::Constant(0)));
+    // A debugger shows variables only of a language that it knows.
+    unit.set(gimli::DW_AT_language, AttributeValue::Language(gimli::DW_LANG_C99));
     unit.set(gimli::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
 
     let mut sections = Sections::new(SectionWriter::new());

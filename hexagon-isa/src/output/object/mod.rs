@@ -17,8 +17,9 @@ mod eh_frame;
 mod elf;
 mod header;
 mod lines;
+mod variables;
 
-pub(crate) use elf::Elf;
+pub(crate) use elf::{Elf, check_name};
 pub use lines::LineTable;
 
 use super::program::Program;

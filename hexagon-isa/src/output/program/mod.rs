@@ -3,9 +3,11 @@
 //! Everything is checked as it is added, so that both can take their input on trust.
 
 mod data;
+mod stack;
 mod symbol;
 
 pub use data::Data;
+pub use stack::StackUsage;
 pub(crate) use symbol::GLOBAL_OFFSET_TABLE;
 pub use symbol::{Linkage, Symbol};
 
@@ -53,7 +55,6 @@ pub(crate) struct SymbolEntry {
 /// An index into [`Program::functions`] or [`Program::objects`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Definition {
-    #[cfg_attr(not(feature = "object"), expect(dead_code))]
     Function(usize),
     Object(usize),
 }

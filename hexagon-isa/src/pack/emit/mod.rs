@@ -8,9 +8,9 @@ pub(crate) use packet::measure;
 use crate::check;
 use crate::compiled::{CallSite, CompiledFunction, ContextLocation, Handler, SourceRange, Trap};
 use crate::error::Error;
-use crate::mir::{Block, Catch, Exit, Function, Link, Packet, Reference, Table, Trace};
+use crate::mir::{Block, Catch, Exit, Function, Inst, Link, Packet, Reference, Table, Trace};
 use crate::target::settings::Switch;
-use crate::target::{Kind, Reloc, RelocKind, RelocTarget, Target};
+use crate::target::{Kind, Op, Reg, Reloc, RelocKind, RelocTarget, Target};
 use alloc::format;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -138,6 +138,12 @@ impl Emitter<'_> {
     fn record(&mut self, trace: &Trace, packet: &Packet) {
         let insts = || packet.items.iter().map(|item| &item.inst);
         let end = packet.offset + packet.size;
+        // Any other `jumpr` returns, or goes through a table.
+        let leaves_by_pointer = |inst: &Inst| {
+            inst.op == Op::Jumpr && self.func.call_of(inst).is_some() && inst.uses() != [Reg::LR]
+        };
+        self.out.calls_pointers |=
+            insts().any(|inst| inst.op == Op::Callr || leaves_by_pointer(inst));
         if let Some(code) = insts().find_map(|inst| inst.access.trap) {
             self.out.traps.push(Trap { offset: packet.offset, code });
         }

@@ -253,8 +253,9 @@ impl Lowering<'_> {
                 if callee.patchable {
                     return Err(Error::unsupported("a call of a `patchable` function", None));
                 }
-                if let Some(op) = self.intrinsic(&callee.name) {
-                    return self.lower_intrinsic(inst, op);
+                if let Some(intrinsic) = self.intrinsic(&callee.name) {
+                    self.lower_intrinsic(inst, &intrinsic);
+                    return Ok(());
                 }
                 let named = self.named(&callee.name, 0, callee.colocated);
                 (self.callee(named), routine_named(&callee.name), dfg.inst_args(inst))
@@ -369,32 +370,6 @@ impl Lowering<'_> {
             Ok(StackMapEntry { ty: entry.ty, sp_offset: (start as u32).wrapping_add(entry.offset) })
         });
         entries.collect()
-    }
-
-    /// In a routine, a call of `%hexagon_ROW` stands for that row of the table.
-    fn intrinsic(&self, name: &ExternalName) -> Option<Op> {
-        let ExternalName::TestCase(name) = name else { return None };
-        self.routine?;
-        Op::from_name(core::str::from_utf8(name.raw().strip_prefix(b"hexagon_")?).ok()?)
-    }
-
-    fn lower_intrinsic(&mut self, inst: ir::Inst, op: Op) -> Result<(), Error> {
-        let fields = &op.row().regs[op.row().defs.into()..];
-        let (registers, constants) = self.clif.dfg.inst_args(inst).split_at(fields.len());
-        let uses = registers.iter().zip(fields).map(|(&value, field)| match self.value(value) {
-            word if field.class == Class::Pred => self.compute(Op::ToPred, &[word], &[]),
-            reg => reg,
-        });
-        let uses: Vec<Reg> = uses.collect();
-        let imms = constants.iter().map(|&value| Some(self.constant_bits(value)? as i32));
-        let imms: Vec<i32> = imms.collect::<Option<_>>().ok_or_else(|| self.cannot_lower(inst))?;
-        let results = self.compute_two(op, &uses, &imms);
-        for (&value, reg) in self.clif.dfg.inst_results(inst).iter().zip(results) {
-            let is_pred = reg.class() == Class::Pred;
-            let reg = if is_pred { self.compute(Op::FromPred, &[reg], &[]) } else { reg };
-            self.define(value, reg);
-        }
-        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@ mod branch;
 mod call;
 mod context;
 mod hvx;
+mod intrinsics;
 mod slots;
 mod symbols;
 mod vector;

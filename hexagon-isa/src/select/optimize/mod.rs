@@ -6,8 +6,11 @@ mod memory;
 use crate::error::Error;
 use crate::mir::Observer;
 use crate::target::Target;
+use crate::target::settings::Switch;
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::function::FunctionStencil;
 use cranelift_codegen::settings::OptLevel;
 
 /// All of them, but for NaN canonicalisation, which `legalize` does.
@@ -21,6 +24,9 @@ pub(crate) fn run(
         return Err(Error::unsupported("a function with no blocks", None));
     }
     context.verify_if(&*target.stand_in)?;
+    if target.is_on(Switch::AssumeAligned) {
+        assume_aligned(&mut context.func)?;
+    }
     // The input is what needs verifying, and Cranelift would do it again after each step.
     let isa = &*target.trusting_stand_in;
     context.flowgraph();
@@ -34,6 +40,20 @@ pub(crate) fn run(
         run_egraph(target, context)?;
     }
     observer.pass_finished("optimize", &context.func);
+    Ok(())
+}
+
+fn assume_aligned(func: &mut Function) -> Result<(), Error> {
+    let FunctionStencil { dfg, layout, .. } = &mut func.stencil;
+    for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        let opcode = dfg.insts[inst].opcode();
+        if let Some(flags) =
+            dfg.insts[inst].memflags_mut().filter(|_| opcode.can_load() || opcode.can_store())
+        {
+            let aligned = dfg.mem_flags.insert(dfg.mem_flags[*flags].with_aligned());
+            *flags = aligned.map_err(|_| Error::Limit("too many different memory flags".into()))?;
+        }
+    }
     Ok(())
 }
 

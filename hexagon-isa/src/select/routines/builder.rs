@@ -237,7 +237,7 @@ impl<'a> Val<'a> {
     /// Shifts a word left, or right by a negative amount, and adds a constant.
     pub fn shifted_plus(self, amount: i64, addend: i64) -> Self {
         let name = if amount < 0 { "imm_add_lsr" } else { "imm_add_asl" };
-        self.row(name, &[self.constant(addend), self.constant(amount.abs())], &[I32])
+        self.constant(addend).row(name, &[self, self.constant(amount.abs())], &[I32])
     }
 
     /// Shifts an `i64` by less than 64.

@@ -20,21 +20,26 @@
 
 mod body;
 mod flags;
+#[cfg(feature = "module")]
+mod module;
 mod routines;
 mod stencil;
 mod text;
 mod unwind;
+
+#[cfg(feature = "module")]
+pub use module::object_builder;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::gimli::write::CommonInformationEntry;
 use cranelift_codegen::ir::{ArgumentExtension, Function, Type};
 use cranelift_codegen::isa::unwind::{UnwindInfo, UnwindInfoKind};
-use cranelift_codegen::isa::{self, FunctionAlignment, IsaFlagsHashKey, OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::isa::{self, FunctionAlignment, IsaFlagsHashKey, TargetIsa};
 use cranelift_codegen::{
     CodegenResult, CompiledCode, CompiledCodeStencil, Context, Reg, TextSectionBuilder, settings,
 };
-use hexagon_isa::Backend;
+use hexagon_isa::{Backend, CompiledFunction};
 use routines::Routines;
 use std::fmt;
 use std::sync::Arc;
@@ -43,27 +48,36 @@ use target_lexicon::{Architecture, Triple};
 /// Makes `cranelift_codegen::isa::lookup` find Hexagon, and so everything that is built on it.
 pub fn register() {
     isa::register(Architecture::Hexagon, |triple| {
-        isa::Builder::new(triple, flags::builder(), HexagonIsa::construct)
+        isa::Builder::new(triple, flags::builder(), |triple, shared, isa_flags| {
+            Ok(HexagonIsa::new(triple, shared, isa_flags)?.wrapped())
+        })
     });
 }
 
+#[derive(Clone)]
 struct HexagonIsa {
     backend: Backend,
     isa_flags: settings::Builder,
     routines: Arc<Routines>,
+    /// The code of the function that it will be asked for, if that has been compiled already.
+    compiled: Option<CompiledFunction>,
 }
 
 impl HexagonIsa {
-    fn construct(
+    fn new(
         triple: Triple,
         shared: settings::Flags,
         isa_flags: &settings::Builder,
-    ) -> CodegenResult<OwnedTargetIsa> {
+    ) -> CodegenResult<Self> {
         let mut builder = hexagon_isa::Builder::new(triple)?;
         flags::copy(isa_flags.values(), &mut builder)?;
         let routines = Arc::new(Routines::new(&builder, &shared)?);
-        Ok(Self { backend: builder.finish(shared)?, isa_flags: isa_flags.clone(), routines }
-            .wrapped())
+        Ok(Self {
+            backend: builder.finish(shared)?,
+            isa_flags: isa_flags.clone(),
+            routines,
+            compiled: None,
+        })
     }
 }
 
@@ -100,7 +114,10 @@ impl TargetIsa for HexagonIsa {
         _want_disasm: bool,
         _: &mut ControlPlane,
     ) -> CodegenResult<CompiledCodeStencil> {
-        let compiled = self.backend.compile(&mut Context::for_function(func.clone()))?;
+        let compiled = match &self.compiled {
+            Some(known) => known.clone(),
+            None => self.backend.compile(&mut Context::for_function(func.clone()))?,
+        };
         let body = body::Body::new(&compiled)?;
         // The text section builder has no way to report an error.
         self.routines.compile_callees(&body)?;

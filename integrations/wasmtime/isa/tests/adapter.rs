@@ -283,3 +283,28 @@ fn what_the_backend_lacks_is_an_error() {
     let error = context.compile(&*isa_with(&[]), &mut ControlPlane::default()).unwrap_err();
     assert!(matches!(error.inner, CodegenError::Unsupported(_)), "{error:?}");
 }
+
+#[test]
+fn a_module_has_an_isa_and_writes_an_object() {
+    use hexagon_isa::cranelift_module::{Linkage, Module, default_libcall_names};
+    let builder = hexagon_target_isa::object_builder(
+        isa_with(&[("cpu", "v68")]),
+        "main",
+        default_libcall_names(),
+    );
+    let mut module = hexagon_isa::module::ObjectModule::new(builder.unwrap());
+    assert_eq!((module.isa().name(), module.backend().isa_flags().cpu()), ("hexagon", 68));
+
+    let text =
+        "function u0:0(i32, i32) -> i32 { block0(v0: i32, v1: i32): v2 = udiv v0, v1 return v2 }";
+    let mut context = Context::for_function(parse(text).remove(0));
+    let id = module.declare_function("divide", Linkage::Export, &context.func.signature).unwrap();
+    module.define_function(id, &mut context).unwrap();
+    assert_eq!(context.compiled_code().unwrap().code_buffer(), module.compiled(id).unwrap().code);
+
+    let bytes = module.finish().emit().unwrap();
+    let has = |name: &str| bytes.windows(name.len()).any(|window| window == name.as_bytes());
+    assert!(
+        bytes.starts_with(b"\x7fELF") && has("divide") && has(".text.__cranelift_hexagon_udiv32")
+    );
+}

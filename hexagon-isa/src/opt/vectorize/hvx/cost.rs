@@ -37,7 +37,7 @@ pub(super) fn least_trips(
     }
     let setup = (size(written) - rounds().sum::<f32>()) / SETUP_WIDTH;
     let extra = setup - if lanes > 32 && this.known_trips().is_none() { PAIR_SETUP } else { 0.0 };
-let least = ((extra / iteration) as i32).max(lanes / LEAST_SHARE + 1);
+    let least = ((extra / iteration) as i32).max(lanes / LEAST_SHARE + 1);
     match this.known_trips() {
         Some(trips) if trips < least as u32 => Err("its count is too short"),
         _ => Ok(least),

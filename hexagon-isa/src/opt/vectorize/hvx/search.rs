@@ -81,8 +81,10 @@ fn sort_exits(
                 limit = graph.binary(Umin, limit, count);
                 counted += usize::from(counted == index);
             }
-            None if orders_words(graph, exit, arrays.narrowest()) => return Err("it is likely to leave at once"),
-None => leaves = graph.binary(Or, leaves, exit),
+            None if orders_words(graph, exit, arrays.narrowest()) => {
+                return Err("it is likely to leave at once");
+            }
+            None => leaves = graph.binary(Or, leaves, exit),
         }
     }
     for load in body.loads.iter().filter(|load| !graph.is_uniform(load.node)) {
@@ -110,9 +112,9 @@ None => leaves = graph.binary(Or, leaves, exit),
 
 /// Whether it asks which of two unknown words is the greater, as a sort or a merge does.
 fn orders_words(graph: &Graph, exit: Node, bits: u32) -> bool {
- let test = graph.negated(exit).unwrap_or(exit);
- let Kind::Binary(Gt | Gtu, a, b) = graph[test].kind else { return false };
- bits == 32 && [a, b].iter().all(|&side| graph.as_number(side).is_none())
+    let test = graph.negated(exit).unwrap_or(exit);
+    let Kind::Binary(Gt | Gtu, a, b) = graph[test].kind else { return false };
+    bits == 32 && [a, b].iter().all(|&side| graph.as_number(side).is_none())
 }
 
 /// For the condition of an exit that compares a counter: a count of iterations in which it is false.
