@@ -82,7 +82,7 @@ fn the_prologue_ends_before_the_first_call() {
     let (folder, mut table) = (Folder::new(), LineTable::new("/source", "main.toy"));
     (0x100..0x10000).for_each(|bits| table.insert(SourceLoc::new(bits), "main.toy", bits >> 8, 0));
     for level in ["opt_level=speed", "opt_level=none"] {
-        let mut program = program(&[level]);
+        let mut program = program(&[level, "unwind_info=false"]);
         let first = add(&mut program, cranelift_reader::parse_functions(CLIF).unwrap().remove(0));
         let mut options = Options::default();
         options.lines = Some(table.clone());
@@ -115,7 +115,7 @@ fn a_labelled_variable_holds_its_latest_value() {
         .map(|(value, starts)| (Value::from_u32(value), ValueLabelAssignments::Starts(starts)));
     function.dfg.values_labels = Some(labels.into());
 
-    let (folder, mut program) = (Folder::new(), program(&["opt_level=none"]));
+    let (folder, mut program) = (Folder::new(), program(&["opt_level=none", "unwind_info=false"]));
     let compiled = add(&mut program, function);
     let [x, y] = compiled.variables[..] else { panic!("{:?}", compiled.variables) };
     let mut table = LineTable::new("/source", "main.toy");

@@ -253,7 +253,9 @@ fn judge_random_packets(mut ops: Vec<Op>) {
         "the packet writes",
         "through r31",
         "crash QEMU",
-        "`dccleaninva",
+        "`dcclean",
+        "`dcinva",
+        "`dczeroa",
         "dfmpyl",
     ];
     // A vector's `.new` store takes no load's result, and has no other store beside it.

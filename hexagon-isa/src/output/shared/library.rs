@@ -22,6 +22,7 @@ use object::{Endianness, elf};
 
 const PAGE: u64 = 4096;
 const WORD: u64 = 4;
+const RELOCATION_BYTES: u64 = size_of::<elf::Rela32<Endianness>>() as u64;
 /// The loader may keep its own words at the start of the global offset table.
 const RESERVED_WORDS: u64 = 4;
 const VERSION_TAG: elf::DynamicTag = elf::DynamicTag(0x7000_0001);
@@ -109,7 +110,8 @@ impl<'a> Library<'a> {
         let stubs =
             table(".plt", elf::SHT_PROGBITS, code, zeros(STUB_BYTES * bindings.stubs.len() as u64));
         for id in relocations {
-            file.sections.get_mut(id).sh_link_section = Some(symbols);
+            let section = file.sections.get_mut(id);
+            (section.sh_link_section, section.sh_entsize) = (Some(symbols), RELOCATION_BYTES);
         }
 
         let mut sections = BTreeMap::new();
@@ -329,7 +331,7 @@ impl<'a> Library<'a> {
                     numbers.extend([
                         (elf::DT_RELA, start),
                         (elf::DT_RELASZ, size),
-                        (elf::DT_RELAENT, size_of::<elf::Rela32<Endianness>>() as u64),
+                        (elf::DT_RELAENT, RELOCATION_BYTES),
                     ]);
                 }
                 elf::SHT_INIT_ARRAY => {

@@ -362,6 +362,12 @@ impl Lowering<'_> {
     fn stack_map(&self, inst: ir::Inst) -> Result<Vec<StackMapEntry>, Error> {
         let entries = self.clif.dfg.user_stack_map_entries(inst).into_iter().flatten();
         let entries = entries.map(|entry| {
+            if !self.clif.sized_stack_slots.is_valid(entry.slot) {
+                return Err(Error::unsupported(
+                    "a stack map entry in a slot that is not declared",
+                    None,
+                ));
+            }
             let start = self.slot_offset(entry.slot).ok_or_else(|| {
                 let what = "a stack map entry in a slot that is aligned to more than 8 bytes, \
                             and whose address is put to other uses than loads and stores";

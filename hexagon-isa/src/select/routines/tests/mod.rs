@@ -59,7 +59,7 @@ fn rows(error: f32) -> Vec<Function> {
     let text = [("asl", "ishl"), ("lsr", "ushr")].iter().fold(text, |text, (name, shift)| {
         format!(
             "{text}\nfunction %hexagon_imm_add_{name}(i32, i32, i32) -> i32 {{
-             block0(v0: i32, v1: i32, v2: i32): v3 = {shift} v0, v2\nv4 = iadd v3, v1\nreturn v4 }}"
+             block0(v0: i32, v1: i32, v2: i32): v3 = {shift} v1, v2\nv4 = iadd v3, v0\nreturn v4 }}"
         )
     });
     let conversions = [
