@@ -21,7 +21,7 @@ pub(crate) struct Variables {
     variables: Vec<u32>,
 }
 
-/// The points at which a variable is live: for each first one, the last. An instruction reads at an
+/// The points at which a variable is live: for each last one, the first. An instruction reads at an
 /// even point and writes at the next.
 type Ranges = BTreeMap<u32, u32>;
 
@@ -77,8 +77,8 @@ impl Variables {
                 (small, large) = (large, small);
             }
             if let Ok([Some(few), Some(many)]) = ranges.get_disjoint_mut([small, large])
-                && few.iter().all(|(&first, &last)| {
-                    many.range(..=last).next_back().is_none_or(|(_, &end)| end < first)
+                && few.iter().all(|(&last, &first)| {
+                    many.range(first..).next().is_none_or(|(_, &start)| start > last)
                 })
             {
                 many.extend(core::mem::take(few));
@@ -107,8 +107,7 @@ impl Variables {
                 let Some(unit) = self.value(reg).map(Reg::unit) else { return };
                 let Some(ranges) = &mut ranges[unit] else { return };
                 if is_def {
-                    // The other half of a call's result may have been here already.
-                    ranges.entry(point).or_insert(lasts[unit].take().unwrap_or(point));
+                    add_earlier(ranges, point, lasts[unit].take().unwrap_or(point));
                 } else if lasts[unit].is_none() {
                     lasts[unit] = Some(point);
                     live.push(unit);
@@ -127,7 +126,7 @@ impl Variables {
             func.blocks[block].params.iter().for_each(|&param| visit(param, point, true));
             for unit in live.drain(..) {
                 if let Some((ranges, last)) = ranges[unit].as_mut().zip(lasts[unit].take()) {
-                    ranges.insert(point, last);
+                    add_earlier(ranges, point, last);
                 }
             }
         }
@@ -157,6 +156,14 @@ impl Variables {
     /// One of its values, which has its class.
     pub fn example(&self, variable: Variable) -> Reg {
         self.values[variable]
+    }
+}
+
+/// Adds a range that starts no later than any other. One that runs on into the next block joins the range there.
+fn add_earlier(ranges: &mut Ranges, first: u32, last: u32) {
+    match ranges.first_entry() {
+        Some(mut next) if *next.get() <= last + 2 => *next.get_mut() = first,
+        _ => _ = ranges.insert(last, first),
     }
 }
 

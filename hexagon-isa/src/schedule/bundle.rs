@@ -111,7 +111,7 @@ impl Bundle {
             }
         }
         let rows = self.items.iter().map(|item| item.inst.row());
-        demand.packets() == 1
+        demand.fits_the_slots()
             && rows.clone().filter(|row| row.kind.is_branch()).count() <= 2
             && Units::suffice(rows)
             && !self.overruns_qemu()

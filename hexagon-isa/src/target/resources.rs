@@ -128,6 +128,11 @@ impl Demand {
         self.quarters() as f32 / 4.0
     }
 
+    /// Whether the slots of one packet are enough.
+    pub fn fits_the_slots(&self) -> bool {
+        self.confined.iter().zip(Slots::ALL_SETS).all(|(&count, set)| count as usize <= set.len())
+    }
+
     /// The fewest packets that hold them.
     pub fn packets(&self) -> usize {
         self.quarters().div_ceil(4) as usize
