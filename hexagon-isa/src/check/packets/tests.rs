@@ -260,9 +260,12 @@ fn judge_random_packets(mut ops: Vec<Op>) {
     ];
     // A vector's `.new` store takes no load's result, and has no other store beside it.
     const STRICTER_FOR_VECTORS: &[&str] = &["cannot produce a new value", ".new` cannot share"];
-    let is_stricter = |why: &str| {
+    let is_stricter = |line: &str, why: &str| {
         let has_any = |rules: &[&str]| rules.iter().any(|rule| why.contains(rule));
-        has_any(STRICTER) || why.contains("vmem(") && has_any(STRICTER_FOR_VECTORS)
+        // LLVM does not count `vmps` as an accumulator, though it writes the register that it reads.
+        has_any(STRICTER)
+            || why.contains("vmem(") && has_any(STRICTER_FOR_VECTORS)
+            || line.contains("vmps(") && why.contains("accumulated into")
     };
 
     let kind = |op: &Op| {
@@ -286,7 +289,7 @@ fn judge_random_packets(mut ops: Vec<Op>) {
         let ours = legal_order(words);
         match theirs.map(|bytes| verdict(&bytes)) {
             Err(why) if ours.is_some() => failures.push(format!("{line}: LLVM says {why}")),
-            Ok(Err(why)) if !is_stricter(&why) => {
+            Ok(Err(why)) if !is_stricter(line, &why) => {
                 failures.push(format!("{line}: we say {why}"));
             }
             _ => legal += usize::from(ours.is_some()),

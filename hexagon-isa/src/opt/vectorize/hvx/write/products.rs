@@ -204,13 +204,13 @@ impl Writer<'_> {
             SUMS.into_iter().filter(|((lanes, _), _)| 2 * lanes[0].bits == bits)
         {
             let mut single = [None; 2];
-            for side in 0..2 {
+            for (side, single) in single.iter_mut().enumerate() {
                 let is_narrow = |term: &mut Node| {
                     total.bits > self.narrowest && self.graph.fits(*term, sums.0[0])
                 };
                 let narrow: Vec<Node> = total.plain[side].extract_if(.., is_narrow).collect();
                 let (twos, rest) = narrow.as_chunks::<2>();
-                single[side] = rest.first().copied();
+                *single = rest.first().copied();
                 for &operands in twos {
                     let operands = self.halves(total, operands);
                     self.accumulate(total, side, sums.1, operands);
