@@ -172,7 +172,9 @@ impl Table<'_> {
                 && self.register_form(other).is_some()
         });
         let hex = |letter| format!("{:#x}", row.mask(letter));
+        let has_ties = row.uses.iter().any(|read| row.defs.contains(read));
         let fields = [
+            ("has_ties", has_ties.to_string()),
             ("name", format!("{:?}", row.name)),
             ("syntax", format!("&[{syntax}]")),
             ("spelling", format!("{:?}", row.syntax)),

@@ -1,8 +1,14 @@
 //! The edges into each block, and its place in the function's order.
+//!
+//! Most passes leave the edges alone, so a function keeps its last `Cfg`, with the dominators and loops
+//! that were found from it. No pass has to say what it changed: the edges themselves are compared.
 
-use crate::mir::{Block, Function};
+use super::{Dominators, Loops};
+use crate::mir::{Block, Exit, Function};
+use alloc::rc::Rc;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::cell::OnceCell;
 use cranelift_codegen::entity::EntityRef;
 
 /// An edge, by the block that it leaves and its index there.
@@ -19,10 +25,38 @@ pub(crate) struct Cfg {
     /// `preds[starts[b]..starts[b + 1]]` are the edges into block `b`.
     starts: Vec<u32>,
     preds: Vec<Pred>,
+    /// Whether an edge goes back in the order.
+    pub has_cycles: bool,
+    /// What `describe` says of the function that it was made for.
+    shape: Vec<u32>,
+    pub(super) dominators: OnceCell<Rc<Dominators>>,
+    pub(super) loops: OnceCell<Rc<Loops>>,
+}
+
+/// Gives `visit` all that a `Cfg`, dominators and loops depend on, for as long as it returns true.
+fn describe(func: &Function, mut visit: impl FnMut(usize) -> bool) -> bool {
+    visit(func.blocks.len())
+        && visit(func.order.len())
+        && func.order.iter().all(|&block| {
+            let data = &func.blocks[block];
+            visit(block.index())
+                && visit(2 * data.edges.len() + usize::from(data.exit == Exit::Jump))
+                && data.successors().all(|next| visit(next.index()))
+        })
 }
 
 impl Cfg {
-    pub fn new(func: &Function) -> Cfg {
+    pub fn of(func: &Function) -> Rc<Cfg> {
+        let mut last = func.last_cfg.borrow_mut();
+        let still_holds = |cfg: &Rc<Cfg>| {
+            let mut shape = cfg.shape.iter();
+            describe(func, |number| shape.next() == Some(&(number as u32)))
+        };
+        let cfg = last.take().filter(still_holds).unwrap_or_else(|| Rc::new(Cfg::new(func)));
+        last.insert(cfg).clone()
+    }
+
+    fn new(func: &Function) -> Cfg {
         let mut position = vec![UNREACHED; func.blocks.len()];
         let mut starts = vec![0u32; func.blocks.len() + 2];
         for (index, &block) in func.order.iter().enumerate() {
@@ -34,14 +68,22 @@ impl Cfg {
         }
         let total = starts[starts.len() - 1] as usize;
         let mut preds = vec![Pred { block: func.entry(), edge: 0 }; total];
+        let mut has_cycles = false;
         for &block in &func.order {
             for (edge, target) in func.blocks[block].successors().enumerate() {
                 let next = &mut starts[target.index() + 1];
                 preds[*next as usize] = Pred { block, edge };
                 *next += 1;
+                has_cycles |= position[target.index()] <= position[block.index()];
             }
         }
-        Cfg { position, starts, preds }
+        let mut shape = Vec::with_capacity(2 + 2 * func.order.len() + total);
+        describe(func, |number| {
+            shape.push(number as u32);
+            true
+        });
+        let (dominators, loops) = Default::default();
+        Cfg { position, starts, preds, has_cycles, shape, dominators, loops }
     }
 
     /// The edges into `block`, in the order of the blocks that they leave.

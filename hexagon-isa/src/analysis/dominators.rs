@@ -2,6 +2,7 @@
 
 use super::Cfg;
 use crate::mir::{Block, Function};
+use alloc::rc::Rc;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
@@ -63,7 +64,11 @@ fn below(tree: &[Node], preds: impl Iterator<Item = usize>) -> Node {
 }
 
 impl Dominators {
-    pub fn new(func: &Function, cfg: &Cfg) -> Dominators {
+    pub fn of(func: &Function, cfg: &Cfg) -> Rc<Dominators> {
+        cfg.dominators.get_or_init(|| Rc::new(Dominators::new(func, cfg))).clone()
+    }
+
+    fn new(func: &Function, cfg: &Cfg) -> Dominators {
         let count = func.order.len();
         let tree = dominator_tree(func, cfg);
         let above = |index: usize| tree[index].parent as usize;
@@ -143,8 +148,8 @@ mod tests {
                 func.blocks[block].edges = targets.map(Edge::to).collect();
             }
             func.sort_blocks();
-            let cfg = Cfg::new(&func);
-            let dominators = Dominators::new(&func, &cfg);
+            let cfg = Cfg::of(&func);
+            let dominators = Dominators::of(&func, &cfg);
             for &above in &func.order {
                 for &below in &func.order {
                     assert_eq!(dominators.dominates(above, below), !reaches(&func, below, above));

@@ -9,11 +9,12 @@ use crate::target::{Class, Domain, Op, Operator, Reg};
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
+use smallvec::SmallVec;
 
 /// After this many rounds a parameter that still changes keeps only its alignment.
-const PRECISE_ROUNDS: usize = 2;
+const PRECISE_ROUNDS: u8 = 2;
 /// After this many, nothing is assumed of a parameter that has a back edge.
-const MAX_ROUNDS: usize = 6;
+const MAX_ROUNDS: u8 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Bits {
@@ -159,14 +160,35 @@ pub(crate) struct KnownBits {
 impl KnownBits {
     pub fn new(func: &Function, cfg: &Cfg) -> KnownBits {
         let mut known = KnownBits { units: vec![None; func.units()] };
+        // For each unit, the round that has to look at its readers again.
+        let mut changes = vec![0; func.units()];
         for round in 0..=MAX_ROUNDS {
             for &block in &func.order {
-                known.merge_params(func, cfg, block, round);
-                func.blocks[block].insts.iter().for_each(|inst| known.define(func, inst));
+                known.merge_params(func, cfg, block, round, |unit| changes[unit] = round);
+                for inst in &func.blocks[block].insts {
+                    if round == 0 {
+                        known.define(func, inst);
+                    } else if inst
+                        .uses()
+                        .iter()
+                        .chain([&inst.otherwise])
+                        .any(|reg| changes[reg.unit()] == round)
+                    {
+                        let units = inst.defs().first().map_or(0..0, |def| def.units());
+                        let before: SmallVec<[_; 2]> =
+                            SmallVec::from_slice(&known.units[units.clone()]);
+                        known.define(func, inst);
+                        if before[..] != known.units[units.clone()] {
+                            changes[units].fill(round);
+                        }
+                    }
+                }
             }
             let mut changed = false;
             for &block in func.order.iter().filter(|&&block| cfg.has_backward_edge(block)) {
-                changed |= known.merge_params(func, cfg, block, round);
+                known.merge_params(func, cfg, block, round, |unit| {
+                    (changes[unit], changed) = (round + 1, true)
+                });
             }
             if !changed {
                 break;
@@ -175,9 +197,16 @@ impl KnownBits {
         known
     }
 
-    fn merge_params(&mut self, func: &Function, cfg: &Cfg, block: Block, round: usize) -> bool {
+    /// Tells `changed` of each unit that is now less well known.
+    fn merge_params(
+        &mut self,
+        func: &Function,
+        cfg: &Cfg,
+        block: Block,
+        round: u8,
+        mut changed: impl FnMut(usize),
+    ) {
         let preds = cfg.preds(block);
-        let mut changed = false;
         for (index, param) in func.blocks[block].params.iter().enumerate() {
             for (half, unit) in param.units().enumerate() {
                 let args = preds.iter().map(|p| func.blocks[p.block].edges[p.edge].args[index]);
@@ -189,16 +218,19 @@ impl KnownBits {
                 } else if round >= PRECISE_ROUNDS && new != old {
                     new = new.map(|bits| Bits::between(0, bits.trailing_zeros(), 1));
                 }
-                changed |= new != old;
+                if new != old {
+                    changed(unit);
+                }
                 self.units[unit] = new;
             }
         }
-        changed
     }
 
     /// Works out the results of `inst`.
     pub fn define(&mut self, func: &Function, inst: &Inst) {
-        self.units.resize(func.units(), None);
+        if self.units.len() < func.units() {
+            self.units.resize(func.units(), None);
+        }
         let result = self.result(inst);
         func.each_def(inst, |reg| self.units[reg.units()].fill(Some(Bits::UNKNOWN)));
         if let Some(&def) = inst.defs().first().filter(|def| def.class() == Class::Word) {

@@ -5,7 +5,8 @@ use crate::mir::{Block, Function, Inst};
 use crate::target::{Class, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use core::ops::{Index, Range};
+use cranelift_codegen::entity::EntityRef;
 
 /// The virtual words and predicates that are live at the end of each block, edge arguments and
 /// the exit's operand included. A pair counts as its halves.
@@ -17,8 +18,7 @@ pub(crate) struct Liveness {
 
 impl Liveness {
     /// Walks up from each use to its definition, so the cost is the size of the answer.
-    pub fn new(func: &Function, cfg: &Cfg) -> Liveness {
-        let defs = Defs::new(func);
+    pub fn new(func: &Function, cfg: &Cfg, defs: &Defs) -> Liveness {
         // Each use that leaves its block, or sits at the end of it, sorted by register.
         let mut uses: Vec<(Reg, Block, bool)> = Vec::with_capacity(func.units());
         for &block in &func.order {
@@ -63,31 +63,50 @@ impl Liveness {
         &self.regs[self.starts[block.index()] as usize..self.starts[block.index() + 1] as usize]
     }
 
-    /// For each block, what is live at its start, in ascending order. Its parameters count.
-    pub fn at_starts(&self, func: &Function) -> SecondaryMap<Block, Vec<Reg>> {
-        let mut starts = SecondaryMap::<Block, Vec<Reg>>::with_capacity(func.blocks.len());
+    /// What is live at the start of each block. Its parameters count.
+    pub fn at_starts(&self, func: &Function) -> LiveIn {
+        let mut live_in = LiveIn {
+            spans: vec![0..0; func.blocks.len()],
+            regs: Vec::with_capacity(self.regs.len()),
+        };
         // For each unit, the last block in which it was made or listed.
         let mut seen: Vec<Option<Block>> = vec![None; func.units()];
         for &block in &func.order {
-            let insts = &func.blocks[block].insts;
+            let (insts, start) = (&func.blocks[block].insts, live_in.regs.len());
             insts
                 .iter()
                 .for_each(|inst| func.each_def(inst, |reg| seen[reg.units()].fill(Some(block))));
-            let live = &mut starts[block];
-            let mut note = |reg: Reg| {
-                let parts = reg.parts().filter(|part| part.is_virtual());
-                live.extend(parts.filter(|part| seen[part.unit()].replace(block) != Some(block)));
+            let mut note = |part: Reg| {
+                if part.is_virtual() && seen[part.unit()].replace(block) != Some(block) {
+                    live_in.regs.push(part);
+                }
             };
             self.out(block).iter().for_each(|&reg| note(reg));
-            insts.iter().for_each(|inst| func.each_use(inst, &mut note));
-            live.sort_unstable();
+            insts
+                .iter()
+                .for_each(|inst| func.each_use(inst, |reg| reg.parts().for_each(&mut note)));
+            live_in.regs[start..].sort_unstable();
+            live_in.spans[block.index()] = start..live_in.regs.len();
         }
-        starts
+        live_in
     }
 
     /// How many words are live at the end of `block`.
     pub fn words_out(&self, block: Block) -> usize {
         self.out(block).iter().filter(|reg| reg.class() == Class::Word).count()
+    }
+}
+
+/// Indexed by a block, it gives registers in ascending order.
+pub(crate) struct LiveIn {
+    spans: Vec<Range<usize>>,
+    regs: Vec<Reg>,
+}
+
+impl Index<Block> for LiveIn {
+    type Output = [Reg];
+    fn index(&self, block: Block) -> &[Reg] {
+        &self.regs[self.spans[block.index()].clone()]
     }
 }
 
@@ -129,7 +148,7 @@ impl PhysicalLiveness {
             }
             this.live_in[block.index()] |= live;
         }
-        let cfg = Cfg::new(func);
+        let cfg = Cfg::of(func);
         let mut work = func.order.clone();
         while let Some(block) = work.pop() {
             for pred in cfg.preds(block) {

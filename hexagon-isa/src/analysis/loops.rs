@@ -4,6 +4,7 @@ use super::cfg::Pred;
 use super::{Cfg, Dominators};
 use crate::mir::{Block, Exit, Function};
 use crate::target::Kind;
+use alloc::rc::Rc;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;
@@ -48,7 +49,7 @@ pub(crate) struct Loops {
 }
 
 impl Loops {
-    pub fn new(func: &Function, cfg: &Cfg, dominators: &Dominators) -> Loops {
+    fn new(func: &Function, cfg: &Cfg, dominators: &Dominators) -> Loops {
         let mut loops = Loops { innermost: vec![None; func.blocks.len()], ..Loops::default() };
         // For each loop, a loop round it found so far; followed and shortened as in union-find.
         let mut outer: Vec<usize> = Vec::new();
@@ -114,12 +115,13 @@ impl Loops {
     }
 
     /// Quick if there are none.
-    pub fn find(func: &Function) -> (Cfg, Loops) {
-        let cfg = Cfg::new(func);
-        if !func.order.iter().any(|&block| cfg.has_backward_edge(block)) {
-            return (cfg, Loops::default());
-        }
-        let loops = Loops::new(func, &cfg, &Dominators::new(func, &cfg));
+    pub fn find(func: &Function) -> (Rc<Cfg>, Rc<Loops>) {
+        let cfg = Cfg::of(func);
+        let find = || match cfg.has_cycles {
+            true => Loops::new(func, &cfg, &Dominators::of(func, &cfg)),
+            false => Loops::default(),
+        };
+        let loops = cfg.loops.get_or_init(|| Rc::new(find())).clone();
         (cfg, loops)
     }
 

@@ -24,7 +24,7 @@ pub(crate) use frequency::Frequencies;
 pub(crate) use induction::{Affine, Induction};
 pub(crate) use known_bits::{Bits, KnownBits};
 pub(crate) use linear::{Atom, Linear};
-pub(crate) use liveness::{Liveness, PhysicalLiveness, grouped};
+pub(crate) use liveness::{LiveIn, Liveness, PhysicalLiveness, grouped};
 pub(crate) use loops::{Loop, Loops};
 pub(crate) use ragged::Ragged;
 pub(crate) use variables::{Variable, Variables};

@@ -15,7 +15,7 @@ pub(crate) struct Ragged(Vec<bool>);
 
 impl Ragged {
     pub fn find(func: &Function) -> Ragged {
-        let known = KnownBits::new(func, &Cfg::new(func));
+        let known = KnownBits::new(func, &Cfg::of(func));
         let mut ragged = Ragged(alloc::vec![false; func.units()]);
         for _ in 0..ROUNDS {
             for data in func.order.iter().map(|&block| &func.blocks[block]) {

@@ -7,9 +7,10 @@
 use super::{Defs, Frequencies, Liveness};
 use crate::mir::{Function, Inst};
 use crate::target::{Bank, Reg};
-use alloc::collections::BTreeMap;
+
 use alloc::vec;
 use alloc::vec::Vec;
+use smallvec::SmallVec;
 
 /// Named after the first unit of one of its values, so it can index a table of units.
 pub(crate) type Variable = usize;
@@ -21,9 +22,19 @@ pub(crate) struct Variables {
     variables: Vec<u32>,
 }
 
-/// The points at which a variable is live: for each last one, the first. An instruction reads at an
-/// even point and writes at the next.
-type Ranges = BTreeMap<u32, u32>;
+/// The stretches of points at which a variable is live, each a first and a last, the latest first. An
+/// instruction reads at an even point and writes at the next.
+type Ranges = SmallVec<[(u32, u32); 2]>;
+
+/// A variable with this many ranges grows no more, since each join takes time in proportion.
+const MAX_RANGES: usize = 4096;
+
+/// The ranges of the values that may be joined.
+struct Candidates {
+    /// For each unit of such a value, its index in `ranges`.
+    indices: Vec<Option<u32>>,
+    ranges: Vec<Ranges>,
+}
 
 impl Variables {
     pub fn new(
@@ -43,6 +54,7 @@ impl Variables {
             let ties = func.blocks[block]
                 .insts
                 .iter()
+                .filter(|inst| inst.has_ties())
                 .flat_map(Inst::ties)
                 .filter(|tie| is_whole(tie.0) && is_whole(tie.1));
             joins.extend(
@@ -64,28 +76,23 @@ impl Variables {
             return this;
         }
         joins.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let mut ranges: Vec<Option<Ranges>> = vec![None; func.units()];
-        joins
-            .iter()
-            .flat_map(|join| [join.1, join.2])
-            .for_each(|unit| ranges[unit] = Some(Ranges::new()));
-        this.find_ranges(func, liveness, &mut ranges);
-        for (_, a, b) in joins {
-            let [mut small, mut large] = [a, b].map(|unit| this.root(unit));
-            let size = |unit: usize| ranges[unit].as_ref().map_or(0, Ranges::len);
-            if size(small) > size(large) {
-                (small, large) = (large, small);
+        let mut candidates = Candidates { indices: vec![None; func.units()], ranges: Vec::new() };
+        for unit in joins.iter().flat_map(|join| [join.1, join.2]) {
+            if candidates.indices[unit].is_none() {
+                candidates.indices[this.values[unit].units()]
+                    .fill(Some(candidates.ranges.len() as u32));
+                candidates.ranges.push(Ranges::new());
             }
-            if let Ok([Some(few), Some(many)]) = ranges.get_disjoint_mut([small, large])
-                && few.iter().all(|(&last, &first)| {
-                    many.range(first..).next().is_none_or(|(_, &start)| start > last)
-                })
-            {
-                many.extend(core::mem::take(few));
+        }
+        candidates.find_ranges(func, liveness);
+        for &(_, a, b) in &joins {
+            if let Some((small, large)) = candidates.join(this.root(a), this.root(b)) {
                 this.variables[small] = large as u32;
             }
         }
-        (0..func.units()).for_each(|unit| this.variables[unit] = this.root(unit) as u32);
+        for unit in joins.iter().flat_map(|join| [join.1, join.2]) {
+            this.variables[unit] = this.root(unit) as u32;
+        }
         this
     }
 
@@ -94,42 +101,6 @@ impl Variables {
             unit = self.variables[unit] as usize;
         }
         unit
-    }
-
-    /// Fills in the `ranges` that are there.
-    fn find_ranges(&self, func: &Function, liveness: &Liveness, ranges: &mut [Option<Ranges>]) {
-        let mut point = 2 * (func.insts().count() + 2 * func.order.len()) as u32;
-        // The last point of each value that is live, and those values.
-        let (mut lasts, mut live): (Vec<Option<u32>>, Vec<usize>) =
-            (vec![None; func.units()], Vec::new());
-        for &block in func.order.iter().rev() {
-            let mut visit = |reg: Reg, point: u32, is_def: bool| {
-                let Some(unit) = self.value(reg).map(Reg::unit) else { return };
-                let Some(ranges) = &mut ranges[unit] else { return };
-                if is_def {
-                    add_earlier(ranges, point, lasts[unit].take().unwrap_or(point));
-                } else if lasts[unit].is_none() {
-                    lasts[unit] = Some(point);
-                    live.push(unit);
-                }
-            };
-            point -= 2;
-            liveness.out(block).iter().for_each(|&reg| visit(reg, point, false));
-            for inst in func.blocks[block].insts.iter().rev() {
-                point -= 2;
-                func.each_def(inst, |reg| {
-                    reg.parts().for_each(|part| visit(part, point + 1, true))
-                });
-                func.each_use(inst, |reg| visit(reg, point, false));
-            }
-            point -= 2;
-            func.blocks[block].params.iter().for_each(|&param| visit(param, point, true));
-            for unit in live.drain(..) {
-                if let Some((ranges, last)) = ranges[unit].as_mut().zip(lasts[unit].take()) {
-                    add_earlier(ranges, point, last);
-                }
-            }
-        }
     }
 
     /// The value that `reg` is or is half of, if it is a virtual register of the bank.
@@ -159,11 +130,73 @@ impl Variables {
     }
 }
 
+impl Candidates {
+    fn find_ranges(&mut self, func: &Function, liveness: &Liveness) {
+        let steps: usize = func.order.iter().map(|&block| func.blocks[block].insts.len() + 2).sum();
+        let mut point = 2 * steps as u32;
+        // The last point of each value that is live, and those values.
+        let (mut lasts, mut live): (Vec<Option<u32>>, Vec<usize>) =
+            (vec![None; self.ranges.len()], Vec::new());
+        for &block in func.order.iter().rev() {
+            let mut visit = |reg: Reg, point: u32, is_def: bool| {
+                let Some(index) = self.indices[reg.unit()].map(|index| index as usize) else {
+                    return;
+                };
+                if is_def {
+                    add_earlier(
+                        &mut self.ranges[index],
+                        point,
+                        lasts[index].take().unwrap_or(point),
+                    );
+                } else if lasts[index].is_none() {
+                    lasts[index] = Some(point);
+                    live.push(index);
+                }
+            };
+            point -= 2;
+            liveness.out(block).iter().for_each(|&reg| visit(reg, point, false));
+            for inst in func.blocks[block].insts.iter().rev() {
+                point -= 2;
+                func.each_def(inst, |reg| {
+                    reg.parts().for_each(|part| visit(part, point + 1, true))
+                });
+                func.each_use(inst, |reg| visit(reg, point, false));
+            }
+            point -= 2;
+            func.blocks[block].params.iter().for_each(|&param| visit(param, point, true));
+            for index in live.drain(..) {
+                if let Some(last) = lasts[index].take() {
+                    add_earlier(&mut self.ranges[index], point, last);
+                }
+            }
+        }
+    }
+
+    /// Unless they meet, gives the ranges of one variable to the other. Returns those two.
+    fn join(&mut self, a: Variable, b: Variable) -> Option<(Variable, Variable)> {
+        let indices = [self.indices[a]? as usize, self.indices[b]? as usize];
+        let [of_a, of_b] = self.ranges.get_disjoint_mut(indices).ok()?;
+        let (few, many, joined) =
+            if of_a.len() > of_b.len() { (of_b, of_a, (b, a)) } else { (of_a, of_b, (a, b)) };
+        let meets = |&(first, last): &(u32, u32)| {
+            many.get(many.partition_point(|other| other.0 > last))
+                .is_some_and(|other| other.1 >= first)
+        };
+        if many.len() > MAX_RANGES || few.iter().any(meets) {
+            return None;
+        }
+        for range in few.drain(..) {
+            many.insert(many.partition_point(|other| *other > range), range);
+        }
+        Some(joined)
+    }
+}
+
 /// Adds a range that starts no later than any other. One that runs on into the next block joins the range there.
 fn add_earlier(ranges: &mut Ranges, first: u32, last: u32) {
-    match ranges.first_entry() {
-        Some(mut next) if *next.get() <= last + 2 => *next.get_mut() = first,
-        _ => _ = ranges.insert(last, first),
+    match ranges.last_mut() {
+        Some(next) if next.0 <= last + 2 => next.0 = first,
+        _ => ranges.push((first, last)),
     }
 }
 
@@ -175,7 +208,8 @@ fn values(func: &Function, bank: Bank) -> Vec<Reg> {
             .map_or(Reg::NONE, |_| Reg::new(bank.single(), unit as u32))
     };
     let mut values: Vec<Reg> = (0..func.units()).map(part).collect();
-    for &block in &func.order {
+    let has_pairs = (Reg::FIRST_VIRTUAL..func.units()).any(|unit| func.owner(unit).is_pair());
+    for &block in func.order.iter().filter(|_| has_pairs) {
         let mut note = |reg: Reg| {
             if reg.is_pair() && reg.bank() == bank {
                 values[reg.units()].fill(reg);

@@ -3,9 +3,10 @@
 use super::remove_constant_params;
 use crate::analysis::{Cfg, Loops};
 use crate::mir::{Block, Edge, Function, Regs};
+use alloc::rc::Rc;
 
 /// Finds the loops, having given each a preheader and a single back edge.
-pub(crate) fn canonical_loops(func: &mut Function) -> (Cfg, Loops) {
+pub(crate) fn canonical_loops(func: &mut Function) -> (Rc<Cfg>, Rc<Loops>) {
     let (cfg, loops) = Loops::find(func);
     if loops.all.iter().all(|this| this.simple().is_some()) {
         return (cfg, loops);
@@ -31,7 +32,7 @@ pub(crate) fn canonical_loops(func: &mut Function) -> (Cfg, Loops) {
         }
     }
     func.sort_blocks();
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     // A preheader with one way in needs no parameters.
     remove_constant_params(func, &cfg);
     Loops::find(func)

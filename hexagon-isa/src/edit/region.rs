@@ -7,6 +7,7 @@ use super::Renaming;
 use crate::analysis::{Cfg, Defs, Dominators};
 use crate::mir::{Block, Exit, Function, Link};
 use crate::target::Reg;
+use alloc::rc::Rc;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::{FxHashMap, FxHashSet};
@@ -87,8 +88,8 @@ pub(crate) fn close_regions<'a>(func: &mut Function, regions: impl Iterator<Item
     }
     if closer.exits.iter().any(|exits| exits.len() > 1) {
         func.sort_blocks();
-        let cfg = Cfg::new(func);
-        let dominators = Dominators::new(func, &cfg);
+        let cfg = Cfg::of(func);
+        let dominators = Dominators::of(func, &cfg);
         let frontiers = dominators.frontiers(func, &cfg);
         closer.shape = Some(Shape { cfg, dominators, frontiers });
     }
@@ -126,8 +127,8 @@ struct Way {
 }
 
 struct Shape {
-    cfg: Cfg,
-    dominators: Dominators,
+    cfg: Rc<Cfg>,
+    dominators: Rc<Dominators>,
     frontiers: SecondaryMap<Block, Vec<Block>>,
 }
 

@@ -279,6 +279,11 @@ impl Inst {
         }
     }
 
+    #[inline]
+    pub fn has_ties(&self) -> bool {
+        self.row().has_ties || self.otherwise.is_some()
+    }
+
     /// Each result that must share a register with an input, and that input.
     pub fn ties(&self) -> impl Iterator<Item = (Reg, Reg)> + '_ {
         let fields = self.row().regs.iter().zip(self.regs);

@@ -20,10 +20,13 @@ pub use observer::Observer;
 pub(crate) use packets::{Packet, Placed, Trace};
 pub(crate) use phase::Phase;
 
+use crate::analysis::Cfg;
 use crate::compiled::StackMapEntry;
 use crate::target::{Class, Op, Reg, RegSet, RelocTarget};
+use alloc::rc::Rc;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::cell::RefCell;
 use core::num::NonZeroU16;
 use cranelift_codegen::entity::{EntityRef, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{ExceptionTag, SourceLoc};
@@ -209,6 +212,8 @@ pub(crate) struct Function {
     pub frame: Frame,
     /// The packets, once they are made.
     pub traces: Vec<Trace>,
+    /// For `Cfg::of`.
+    pub last_cfg: RefCell<Option<Rc<Cfg>>>,
     groups: u16,
     /// For each virtual unit, the register that it is or is half of.
     owners: Vec<Reg>,
@@ -270,15 +275,6 @@ impl Function {
             }
         }
         self.order.reverse();
-    }
-
-    /// Whether an edge goes back in `order`.
-    pub fn has_cycles(&self) -> bool {
-        let mut seen = vec![false; self.blocks.len()];
-        self.order.iter().any(|&block| {
-            seen[block.index()] = true;
-            self.blocks[block].successors().any(|next| seen[next.index()])
-        })
     }
 
     pub fn has_counted_loops(&self) -> bool {

@@ -19,7 +19,7 @@ const SLOTS: usize = 12;
 pub(crate) fn run(func: &mut Function) {
     // With no frame yet, nothing says that the caller's registers are live; nor does anything write them.
     let always = func.frame.reserved() | RegSet::single(Reg::LR);
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     sweep(func, always, true);
     let mut known = SecondaryMap::<Block, Copies>::with_capacity(func.blocks.len());
     for position in 0..func.order.len() {
@@ -144,8 +144,7 @@ pub(super) fn redirect(func: &Function, insts: &mut [Inst], from: Reg, to: Reg) 
     let back = insts.iter().rev().take(REACH).position(|inst| func.writes(inst).touches(from))?;
     let start = insts.len() - 1 - back;
     let (writer, later) = insts[start..].split_first_mut()?;
-    let is_plain =
-        writer.defs() == [from] && writer.ties().next().is_none() && !writer.row().early_defs;
+    let is_plain = writer.defs() == [from] && !writer.has_ties() && !writer.row().early_defs;
     let follows = |inst: &Inst| {
         let is_untouched = !(func.reads(inst) | func.writes(inst)).touches(to);
         let reads_plainly = func.call_of(inst).is_none()

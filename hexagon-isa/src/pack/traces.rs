@@ -19,18 +19,23 @@ pub(super) struct Draft {
     pub blocks: Vec<Block>,
     /// The instructions of the blocks, with their exits as jumps.
     pub insts: Vec<Inst>,
-    /// For each jump, the registers that are live if it is taken.
-    live: Vec<RegSet>,
-    /// For each instruction, what is live after it.
-    live_after: Vec<RegSet>,
-    /// The jumps whose guard is dead afterwards, on both paths.
-    frees_guard: Vec<bool>,
+    live: Vec<Live>,
     ends_loop: Option<HardwareLoop>,
     pipelined: bool,
 }
 
+/// What is live round one instruction.
+#[derive(Clone, Copy, Default)]
+struct Live {
+    after: RegSet,
+    /// For a jump: if it is taken.
+    taken: RegSet,
+    /// Whether it is a jump whose guard is dead afterwards, on both paths.
+    frees_guard: bool,
+}
+
 pub(super) fn drafts(func: &Function) -> Vec<Draft> {
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     let liveness = PhysicalLiveness::new(func, func.frame.reserved());
     let mut traces = Vec::new();
     let mut trace = Draft::default();
@@ -51,6 +56,7 @@ pub(super) fn drafts(func: &Function) -> Vec<Draft> {
         let next = order.get(position + 1).copied();
         trace.blocks.push(block);
         trace.pipelined = data.pipelined;
+        trace.insts.reserve(data.insts.len() + 2);
         trace.insts.extend(&data.insts);
         let mut falls_to = match data.exit {
             Exit::None => None,
@@ -122,8 +128,7 @@ fn sole_return(func: &Function, block: Block) -> Option<Inst> {
 }
 
 struct Late<'a> {
-    frees_guard: &'a [bool],
-    live_after: &'a [RegSet],
+    live: &'a [Live],
     plan: &'a [u32],
     is_straight: bool,
     compounds: bool,
@@ -146,11 +151,11 @@ impl Policy for Late<'_> {
 
     fn is_last_read(&self, node: usize, reg: Reg) -> bool {
         // A jump that it may have passed could need the register too.
-        !self.live_after[node].touches(reg) && self.is_straight
+        !self.live[node].after.touches(reg) && self.is_straight
     }
 
     fn allows_new_value_jump(&self, node: usize) -> bool {
-        self.new_value_jumps && self.frees_guard[node]
+        self.new_value_jumps && self.live[node].frees_guard
     }
 }
 
@@ -161,11 +166,9 @@ impl Draft {
         liveness: &PhysicalLiveness,
         mut live: RegSet,
     ) -> Draft {
-        self.live.resize(self.insts.len(), RegSet::EMPTY);
-        self.frees_guard.resize(self.insts.len(), false);
-        self.live_after.resize(self.insts.len(), RegSet::EMPTY);
+        self.live.resize(self.insts.len(), Live::default());
         for (index, inst) in self.insts.iter().enumerate().rev() {
-            self.live_after[index] = live;
+            self.live[index].after = live;
             if inst.kind() != Kind::Jump {
                 live = liveness.before(func, inst, live);
                 continue;
@@ -174,8 +177,8 @@ impl Draft {
                 Link::Block(target) => liveness.live_in(target),
                 _ => func.reads(&Inst { guard: None, ..*inst }),
             };
-            self.live[index] = taken;
-            self.frees_guard[index] =
+            self.live[index].taken = taken;
+            self.live[index].frees_guard =
                 inst.guard.is_some_and(|guard| !(live | taken).touches(guard.pred));
             live |= taken | func.reads(inst);
         }
@@ -188,7 +191,7 @@ impl Draft {
         target: &Target,
         scheduler: &mut Scheduler,
     ) -> Vec<Packet> {
-        let mut bundles: Vec<Bundle> = Vec::new();
+        let mut bundles: Vec<Bundle> = Vec::with_capacity(self.insts.len() / 2 + 1);
         let mut start = 0;
         while start < self.insts.len() {
             if self.insts[start].op == Op::SequencePoint {
@@ -255,19 +258,19 @@ impl Draft {
     ) {
         let insts = &self.insts[range.clone()];
         let speculate = target.optimizing() && target.is_on(Switch::Speculation);
-        let live = &self.live[range.clone()];
+        let live = &self.live[range];
         let allows = |node: usize, jump: usize, _| match insts[node].kind() {
             // Its other results come only if it is made.
-            Kind::Call => !live[jump].touches(Reg::LR),
-            _ => speculate && !func.writes(&insts[node]).meets(live[jump]),
+            Kind::Call => !live[jump].taken.touches(Reg::LR),
+            _ => speculate && !func.writes(&insts[node]).meets(live[jump].taken),
         };
         let exits =
             Exits { allows: &allows, predicate: speculate && target.is_on(Switch::IfConversion) };
         scheduler.dag.build(func, insts, Some(&exits), |_| None);
         let mut policy = Late {
-            live_after: &self.live_after[range.clone()],
+            live,
             is_straight: !insts.iter().any(|inst| inst.kind().is_branch()),
-            frees_guard: &self.frees_guard[range],
+
             plan: &[],
             compounds: target.is_on(Switch::Compounds),
             splits_muxes: target.may_grow() && target.is_on(Switch::ExpandCondsets),

@@ -2,6 +2,7 @@
 
 use super::pass::Pass;
 use super::pass::Run::{Fallible, Plain, Untidy, UntidyFallible, UntidyWithEnv, WithEnv};
+use crate::analysis::Cfg;
 use crate::mir::{Function, Phase};
 use crate::opt::{division, loops, modulo, scalar, schedule, vectorize};
 use crate::target::settings::Switch::*;
@@ -34,7 +35,7 @@ const FLATTEN: Pass =
 const RESCHEDULE: Pass =
     Pass::switched("schedule", Scheduler, HARDWARE, WithEnv(schedule::run_after_spilling));
 
-const LOOPS: fn(&Function) -> bool = Function::has_cycles;
+const LOOPS: fn(&Function) -> bool = |func| Cfg::of(func).has_cycles;
 const COUNTED_LOOPS: fn(&Function) -> bool = Function::has_counted_loops;
 
 #[rustfmt::skip]

@@ -18,6 +18,11 @@ pub(super) fn unshare(func: &mut Function) {
         func.insts().filter(is_shared).map(|inst| (inst.def(), *inst)).collect();
     for position in (0..func.order.len()).filter(|_| !shared.is_empty()) {
         let block = func.order[position];
+        let data = &func.blocks[block];
+        let has_args = data.exit == Exit::Jump && !data.edges[0].args.is_empty();
+        if !has_args && !data.insts.iter().any(Inst::has_ties) {
+            continue;
+        }
         let mut data = core::mem::take(&mut func.blocks[block]);
         let mut insts = Vec::with_capacity(data.insts.len());
         let mut remake = |out: &mut Vec<Inst>, reg: &mut Reg| {

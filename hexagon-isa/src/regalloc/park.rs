@@ -49,7 +49,7 @@ pub(super) fn keep_in_frame(func: &mut Function, regs: &[Reg]) -> Result<(), Err
             reg.units().zip([start, start + 4]).for_each(|(unit, at)| offsets[unit] = Some(at));
         }
     }
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     for position in 0..func.order.len() {
         let block = func.order[position];
         let mut arriving = func.blocks[block].params.to_vec();
@@ -70,7 +70,7 @@ pub(super) fn keep_in_frame(func: &mut Function, regs: &[Reg]) -> Result<(), Err
 /// For the first unit of each register, how many blocks on it may last be live: at a use, or at
 /// the end of a loop round a use that it is made before.
 fn spans(func: &Function, defs: &Defs) -> Vec<usize> {
-    let (cfg, mut spans) = (Cfg::new(func), vec![0; func.units()]);
+    let (cfg, mut spans) = (Cfg::of(func), vec![0; func.units()]);
     // The first and last positions of the loops that the walk is in, each inside the one before.
     let mut open: Vec<(usize, usize)> = Vec::new();
     for (position, &block) in func.order.iter().enumerate() {

@@ -15,18 +15,23 @@ use smallvec::SmallVec;
 /// Copies that happen at once, each a result and its source.
 type Copies = SmallVec<[(Reg, Reg); 6]>;
 
-/// If `isolate`, a value with no place is copied too.
-pub(super) fn run(func: &mut Function, places: &mut Places, isolate: bool) {
+/// If `isolate`, a value with no place is copied too. Returns the registers that break cycles of
+/// copies, which have no places. No two of them are live together.
+pub(super) fn run(func: &mut Function, places: &mut Places, isolate: bool) -> Vec<Reg> {
+    let mut spares = Vec::new();
     for position in 0..func.order.len() {
         let block = func.order[position];
-        let is_demanding =
-            |inst: &Inst| matches!(inst.link, Link::Call(_)) || inst.ties().next().is_some();
+        let is_demanding = |inst: &Inst| matches!(inst.link, Link::Call(_)) || inst.has_ties();
         if !func.blocks[block].insts.iter().any(is_demanding) {
             continue;
         }
         let original = core::mem::take(&mut func.blocks[block].insts);
         let mut insts = Vec::with_capacity(original.len() + 8);
         for (index, mut inst) in original.iter().copied().enumerate() {
+            if !is_demanding(&inst) {
+                insts.push(inst);
+                continue;
+            }
             let (mut before, mut after) = (untie(func, places, &mut inst), Copies::new());
             if let Link::Call(id) = inst.link {
                 let is_last =
@@ -48,12 +53,13 @@ pub(super) fn run(func: &mut Function, places: &mut Places, isolate: bool) {
                 }
                 func.calls[id] = call;
             }
-            in_sequence(func, places, before, &inst, &mut insts);
+            in_sequence(func, places, before, &inst, &mut insts, &mut spares);
             insts.push(inst);
-            in_sequence(func, places, after, &inst, &mut insts);
+            in_sequence(func, places, after, &inst, &mut insts, &mut spares);
         }
         func.blocks[block].insts = insts;
     }
+    spares
 }
 
 /// Gives `inst` a copy of each tied input that is not where its result is to be.
@@ -90,6 +96,7 @@ fn in_sequence(
     mut copies: Copies,
     origin: &Inst,
     out: &mut Vec<Inst>,
+    spares: &mut Vec<Reg>,
 ) {
     while !copies.is_empty() {
         let overwrites = |result: Reg, source: Reg| {
@@ -100,11 +107,12 @@ fn in_sequence(
         };
         let (result, source) = match copies.iter().position(is_safe) {
             Some(index) => copies.remove(index),
-            // A cycle is broken through a register of regalloc2's choice.
+
             None => {
                 let placed = copies.iter_mut().find(|copy| places.of(copy.1).is_some());
                 let source = &mut placed.expect("only a placed source is in the way").1;
                 let spare = func.new_reg(source.class());
+                spares.push(spare);
                 (spare, core::mem::replace(source, spare))
             }
         };

@@ -52,7 +52,7 @@ impl Bundle {
             return false;
         }
         self.items.push(item);
-        if !self.has_room() {
+        if self.items.len() > 1 && !self.has_room() {
             self.items.pop();
             return false;
         }

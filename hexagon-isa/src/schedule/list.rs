@@ -69,6 +69,7 @@ struct Node {
     output_count: u32,
     /// The last packet that it did not fit in, plus one.
     refused: u32,
+    words: u8,
 }
 
 #[derive(Default)]
@@ -159,7 +160,9 @@ impl Scheduler {
         self.words_left.clear();
         self.words_left.resize(count + 1, 0);
         for (index, inst) in insts.iter().enumerate() {
-            self.words_left[self.nodes[index].deadline as usize] += inst.words() as u16;
+            let node = &mut self.nodes[index];
+            node.words = inst.words() as u8;
+            self.words_left[node.deadline as usize] += u16::from(node.words);
             if self.nodes[index].waiting == 0 {
                 self.make_ready(insts, index as u32);
             }
@@ -306,7 +309,7 @@ impl Scheduler {
         policy.placed(index);
         self.nodes[index].packet = self.packet;
         let node = self.nodes[index];
-        self.words_left[node.deadline as usize] -= insts[index].words() as u16;
+        self.words_left[node.deadline as usize] -= u16::from(node.words);
         for output in node.first_output..node.first_output + node.output_count {
             let (next, latency) = self.outputs[output as usize];
             let user = &mut self.nodes[next as usize];

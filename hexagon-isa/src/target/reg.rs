@@ -326,6 +326,11 @@ impl RegSet {
         self.0 == 0
     }
 
+    /// A bit for each register of `bank` that it holds, by number.
+    pub fn numbers_in(self, bank: Bank) -> u32 {
+        ((self & RegSet::bank(bank)).0 >> bank.units().start) as u32
+    }
+
     /// The units, in ascending order, each as a register of its own.
     pub fn iter(mut self) -> impl Iterator<Item = Reg> {
         core::iter::from_fn(move || {

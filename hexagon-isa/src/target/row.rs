@@ -100,6 +100,8 @@ pub(crate) struct Row {
     /// The `defs` written registers, then the read ones.
     pub regs: &'static [RegField],
     pub defs: u8,
+    /// Whether any of `regs` is `tied`.
+    pub has_ties: bool,
     pub imms: &'static [ImmField],
     pub kind: Kind,
     pub slots: Slots,

@@ -21,7 +21,7 @@ use alloc::vec::Vec;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
     let (cfg, loops) = canonical_loops(func);
-    let (dominators, defs) = (Dominators::new(func, &cfg), Defs::new(func));
+    let (dominators, defs) = (Dominators::of(func, &cfg), Defs::new(func));
     let context = Context { cfg: &cfg, dominators: &dominators, defs: &defs };
     let calls = loops.with_calls(func);
     // How many levels of hardware loop are inside each loop.
@@ -53,7 +53,7 @@ pub(super) fn run_on_constant(func: &mut Function, wanted: fn(u32, &BlockData) -
     if !loops.all.iter().any(is_inner) {
         return false;
     }
-    let (dominators, defs) = (Dominators::new(func, &cfg), Defs::new(func));
+    let (dominators, defs) = (Dominators::of(func, &cfg), Defs::new(func));
     let context = Context { cfg: &cfg, dominators: &dominators, defs: &defs };
     let (calls, mut changed) = (loops.with_calls(func), false);
     for index in (0..loops.all.len()).filter(|&index| is_inner(&loops.all[index]) && !calls[index])

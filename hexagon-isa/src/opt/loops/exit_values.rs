@@ -32,7 +32,7 @@ pub(crate) fn run(func: &mut Function) -> bool {
     if counters.is_empty() {
         return false;
     }
-    let dominators = Dominators::new(func, &cfg);
+    let dominators = Dominators::of(func, &cfg);
     // Whether `reg` is a counter that has been stepped in `from`, and `to` is beyond its loop.
     let is_old = |reg: Reg, from: Block, to: Block| {
         counters.get(&reg).is_some_and(|counter| {

@@ -19,7 +19,7 @@ pub(crate) fn applies(func: &Function) -> bool {
 }
 
 pub(crate) fn run(func: &mut Function) {
-    let (cfg, defs) = (Cfg::new(func), Defs::new(func));
+    let (cfg, defs) = (Cfg::of(func), Defs::new(func));
     let ends = func.order.iter().filter_map(|&block| match func.blocks[block].exit {
         Exit::Repeat(count) => {
             Some((block, defs.site(count).expect("a count is an instruction's")))

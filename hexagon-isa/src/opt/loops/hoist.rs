@@ -17,9 +17,11 @@ const MAX_MOVES: usize = 256;
 
 pub(crate) fn run(func: &mut Function) {
     let (cfg, loops) = canonical_loops(func);
-    let (liveness, frequencies) = (Liveness::new(func, &cfg), Frequencies::new(func, &cfg, &loops));
-    let calls = loops.with_calls(func);
     let defs = Defs::new(func);
+    let (liveness, frequencies) =
+        (Liveness::new(func, &cfg, &defs), Frequencies::new(func, &cfg, &loops));
+    let calls = loops.with_calls(func);
+
     let homes = (0..func.units()).map(|unit| defs.block(Reg::word(unit as u32))).collect();
     let mut hoister = Hoister {
         loops: &loops,

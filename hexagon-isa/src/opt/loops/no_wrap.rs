@@ -27,7 +27,7 @@ struct Doubtful {
 
 pub(crate) fn run(func: &mut Function) {
     let (cfg, loops) = canonical_loops(func);
-    let (dominators, defs) = (Dominators::new(func, &cfg), Defs::new(func));
+    let (dominators, defs) = (Dominators::of(func, &cfg), Defs::new(func));
     let context = Context { cfg: &cfg, dominators: &dominators, defs: &defs };
     let found = (0..loops.all.len()).filter_map(|index| find(func, &context, &loops, index));
     let doubtful: Vec<Doubtful> = found.collect();

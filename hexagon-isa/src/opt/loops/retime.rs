@@ -30,7 +30,7 @@ pub(crate) fn run(func: &mut Function) {
     for position in 0..func.order.len() {
         let block = func.order[position];
         let Some(plan) = plan(&func.blocks[block], block) else { continue };
-        let cfg = cfg.get_or_insert_with(|| Cfg::new(func));
+        let cfg = cfg.get_or_insert_with(|| Cfg::of(func));
         if cfg
             .preds(block)
             .iter()

@@ -34,8 +34,8 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
         ways[header] = Some([0, 1].map(|edge| func.split_edge(header, edge)));
     }
     func.sort_blocks();
-    let cfg = Cfg::new(func);
-    let (dominators, defs) = (Dominators::new(func, &cfg), Defs::new(func));
+    let cfg = Cfg::of(func);
+    let (dominators, defs) = (Dominators::of(func, &cfg), Defs::new(func));
     let way_to = |ways: [Block; 2], user: Block| {
         ways.into_iter().position(|way| dominators.dominates(way, user))
     };

@@ -33,7 +33,8 @@ pub(crate) fn run(func: &mut Function) {
     let (defs, mut liveness) = (Defs::new(func), None);
     for index in (0..loops.all.len()).filter(|&index| loops.all[index].height == 0) {
         reduce(func, &defs, &loops, index, |func| {
-            let liveness = liveness.get_or_insert_with(|| Liveness::new(func, &cfg));
+            let liveness =
+                liveness.get_or_insert_with(|| Liveness::new(func, &cfg, &Defs::new(func)));
             // The pointers take the place of a counter at least.
             (budget::at_once(Bank::General) + 1)
                 .saturating_sub(liveness.words_out(loops.all[index].header))

@@ -13,6 +13,7 @@
 use crate::analysis::{Atom, Defs, Linear, Loops};
 use crate::mir::{Block, Function, Inst, Link};
 use crate::target::{AddressMode, Op, Reg};
+use alloc::rc::Rc;
 use alloc::vec;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
@@ -22,7 +23,7 @@ const MAX_STEPS: u32 = 8;
 
 struct Flattener {
     defs: Defs,
-    loops: Loops,
+    loops: Rc<Loops>,
     /// The units that something other than an address depends on.
     is_data: Vec<bool>,
 }

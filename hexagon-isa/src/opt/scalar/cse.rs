@@ -16,8 +16,9 @@ const CONSTANT_REACH: u32 = 64;
 type Computation = (Op, [Reg; 3], [i32; 2], Link);
 
 pub(crate) fn run(func: &mut Function) {
-    let dominators = Dominators::new(func, &Cfg::new(func));
+    let dominators = Dominators::of(func, &Cfg::of(func));
     let mut seen: FxHashMap<Computation, (Reg, Block, u32)> = FxHashMap::default();
+    seen.reserve(func.order.iter().map(|&block| func.blocks[block].insts.len()).sum::<usize>() / 2);
     let (mut clock, mut last_call) = (0, 0);
     rewrite(func, |rewriter, inst| {
         clock += 1;

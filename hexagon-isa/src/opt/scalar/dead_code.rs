@@ -18,7 +18,7 @@ enum Source {
 }
 
 pub(crate) fn run(func: &mut Function) {
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     let mut sources = vec![Source::Nothing; func.units()];
     let mut work: Vec<Reg> = Vec::new();
     for &block in &func.order {

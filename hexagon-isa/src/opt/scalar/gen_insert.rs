@@ -18,7 +18,7 @@ pub(crate) fn run(func: &mut Function) {
     if !func.insts().any(|inst| matches!(inst.op, Op::Or | Op::Or64)) {
         return;
     }
-    let known = KnownBits::new(func, &Cfg::new(func));
+    let known = KnownBits::new(func, &Cfg::of(func));
     rewrite(func, |rewriter, inst| {
         let insert = match *inst.uses() {
             [a, b] if inst.is(Op::Or) => {

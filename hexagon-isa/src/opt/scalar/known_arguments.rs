@@ -14,7 +14,7 @@ use crate::target::Op;
 const SHORT: usize = 4;
 
 pub(crate) fn run(func: &mut Function) {
-    let (cfg, defs) = (Cfg::new(func), Defs::new(func));
+    let (cfg, defs) = (Cfg::of(func), Defs::new(func));
     for position in 0..func.order.len() {
         let block = func.order[position];
         let Exit::Branch(pred) = func.blocks[block].exit else { continue };

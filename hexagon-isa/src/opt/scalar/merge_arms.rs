@@ -17,7 +17,7 @@ const REACH: usize = 12;
 const MAX_MOVES: usize = 64;
 
 pub(crate) fn run(func: &mut Function) {
-    let (cfg, mut aliases) = (Cfg::new(func), Aliases::default());
+    let (cfg, mut aliases) = (Cfg::of(func), Aliases::default());
     for position in (0..func.order.len()).rev() {
         let head = func.order[position];
         let data = &func.blocks[head];

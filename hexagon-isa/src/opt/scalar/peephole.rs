@@ -18,7 +18,7 @@ fn visit(rewriter: &mut Rewriter, original: Inst) {
     if let Some(guard) = inst.guard {
         inst.guard = Some(positive(rewriter, guard));
     }
-    if inst.kind().is_pure() {
+    if inst.kind().is_pure() && !inst.uses().is_empty() {
         for rule in [with_immediate, folded, without_negation] {
             if let Some(simpler) = rule(rewriter, &inst) {
                 inst = simpler;
@@ -46,6 +46,14 @@ fn positive(rewriter: &Rewriter, guard: Guard) -> Guard {
 
 /// The result of `inst`, if its operands are constants.
 fn value(rewriter: &Rewriter, inst: &Inst) -> Option<i32> {
+    // Most are not, and this finds out soonest.
+    if inst
+        .uses()
+        .last()
+        .is_some_and(|&last| last.class() == Class::Word && rewriter.constant(last).is_none())
+    {
+        return None;
+    }
     inst.meaning()?.evaluate(&inst.imms, &mut |index| rewriter.constant(inst.uses()[index]))
 }
 

@@ -19,8 +19,8 @@ pub(crate) fn run(func: &mut Function) {
     if !has_doubts && !func.insts().any(is_assumption) {
         return;
     }
-    let cfg = Cfg::new(func);
-    let (known, dominators) = (KnownBits::new(func, &cfg), Dominators::new(func, &cfg));
+    let cfg = Cfg::of(func);
+    let (known, dominators) = (KnownBits::new(func, &cfg), Dominators::of(func, &cfg));
     // For a register: its low zeros, and the block with the access that promised them.
     let mut promises: FxHashMap<Atom, (u32, Block)> = FxHashMap::default();
     rewrite(func, |rewriter, mut inst| {

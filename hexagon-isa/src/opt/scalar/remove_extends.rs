@@ -13,7 +13,7 @@ use crate::opt::loops::extend_once;
 use crate::target::{AddressMode, Class, Kind, Op, Reg};
 
 pub(crate) fn run(func: &mut Function) {
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     let mut known = KnownBits::new(func, &cfg);
     if extend_once::run(func, &cfg, &known) {
         known = KnownBits::new(func, &cfg);

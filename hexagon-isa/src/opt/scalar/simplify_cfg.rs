@@ -8,11 +8,11 @@ use alloc::vec::Vec;
 use cranelift_codegen::entity::EntitySet;
 
 pub(crate) fn run(func: &mut Function) {
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     remove_constant_params(func, &cfg);
     thread_jumps(func);
     func.sort_blocks();
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     let mut aliases = Aliases::default();
     join_blocks(func, &cfg, &mut aliases);
     aliases.apply(func);

@@ -24,25 +24,25 @@ pub(crate) fn run(func: &mut Function) -> bool {
     let has_new_blocks = constants_onto_edges(func);
     let (cfg, loops) = Loops::find(func);
     let (dominators, frequencies) =
-        (Dominators::new(func, &cfg), Frequencies::new(func, &cfg, &loops));
+        (Dominators::of(func, &cfg), Frequencies::new(func, &cfg, &loops));
     let above = |block: Block| {
         core::iter::successors(Some(block), |&below| Some(dominators.parent(below))).take(MAX_STEPS)
     };
     // For each unit, a block that dominates its uses so far.
     let mut users: Vec<Option<Block>> = vec![None; func.units()];
     let note = |users: &mut [Option<Block>], func: &Function, reg: Reg, block: Block| {
-        for known in &mut users[reg.units()] {
+        for known in users[reg.units()].iter_mut().filter(|known| **known != Some(block)) {
             let common = |other| {
                 above(block).find(|&it| dominators.dominates(it, other)).unwrap_or(func.entry())
             };
             *known = Some(known.map_or(block, common));
         }
     };
+    let mut kept: Vec<Inst> = Vec::new();
     for position in (0..func.order.len()).rev() {
         let block = func.order[position];
         func.blocks[block].exit_uses().for_each(|reg| note(&mut users, func, reg, block));
-        let mut kept: Vec<Inst> = Vec::new();
-        for inst in core::mem::take(&mut func.blocks[block].insts).into_iter().rev() {
+        while let Some(inst) = func.blocks[block].insts.pop() {
             let is_free = loops.depth(block) > 0
                 && inst.is_movable()
                 && matches!(inst.defs(), [def] if def.units().len() == 1 && def.bank() == Bank::General)
@@ -65,8 +65,7 @@ pub(crate) fn run(func: &mut Function) -> bool {
                 None => kept.push(inst),
             }
         }
-        kept.reverse();
-        func.blocks[block].insts = kept;
+        func.blocks[block].insts.extend(kept.drain(..).rev());
     }
     has_new_blocks
 }

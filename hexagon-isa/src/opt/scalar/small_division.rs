@@ -18,7 +18,7 @@ use alloc::vec::Vec;
 const LIMIT: u32 = u16::MAX as u32;
 
 pub(crate) fn run(func: &mut Function) {
-    let (defs, known) = (Defs::new(func), KnownBits::new(func, &Cfg::new(func)));
+    let (defs, known) = (Defs::new(func), KnownBits::new(func, &Cfg::of(func)));
     let sizes = |division: Division| {
         let divisor = defs.constant(func, division.divisor)?;
         let (least, most) = known.of(division.dividend).range().into_inner();

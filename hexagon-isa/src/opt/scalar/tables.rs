@@ -20,7 +20,7 @@ pub(crate) fn applies(func: &Function) -> bool {
 }
 
 pub(crate) fn run(func: &mut Function) -> bool {
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     let (defs, known) = (Defs::new(func), KnownBits::new(func, &cfg));
     let mut changed = false;
     for position in 0..func.order.len() {

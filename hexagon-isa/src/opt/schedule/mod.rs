@@ -14,14 +14,14 @@ mod pressure;
 
 pub(crate) use estimate::Estimator;
 
-use crate::analysis::{Defs, Frequencies, Liveness, Loops, Variables};
+use crate::analysis::{Defs, Frequencies, LiveIn, Liveness, Loops, Variables};
 use crate::mir::{Area, Block, Env, Exit, Function, Inst};
 use crate::schedule::{Exits, Motion, Scheduler, WINDOW};
 use crate::target::settings::Switch;
 use crate::target::{Bank, Kind, Op, PerBank, Reg, budget};
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::entity::SecondaryMap;
+
 use paths::Paths;
 use pressure::{Limited, Pressure, load_cues};
 
@@ -50,26 +50,37 @@ enum Round {
 pub(crate) fn run(func: &mut Function, env: &mut Env) {
     for position in 0..func.order.len() {
         let block = func.order[position];
-        if !func.blocks[block].pipelined {
+        if !func.blocks[block].pipelined && func.blocks[block].insts.len() > 1 {
             overwrites::delay(func, block);
         }
     }
     schedule(func, env, Round::BeforeSpilling);
 }
 
-/// Finds room for the reloads, on the paths that have any.
+/// Finds room for the reloads, where a loop or a long block has any.
 pub(crate) fn run_after_spilling(func: &mut Function, env: &mut Env) {
     schedule(func, env, Round::AfterSpilling);
 }
 
 fn schedule(func: &mut Function, env: &Env, round: Round) {
     let (cfg, loops) = Loops::find(func);
-    let (liveness, frequencies) = (Liveness::new(func, &cfg), Frequencies::new(func, &cfg, &loops));
+    let is_due = |func: &Function, block: Block| {
+        let insts = &func.blocks[block].insts;
+        round == Round::BeforeSpilling
+            || (loops.depth(block) > 0 || insts.len() >= LONG)
+                && insts.iter().any(|inst| inst.access.area == Area::Spill)
+    };
+    if !func.order.iter().any(|&block| is_due(func, block)) {
+        return;
+    }
+    let defs = Defs::new(func);
+    let (liveness, frequencies) =
+        (Liveness::new(func, &cfg, &defs), Frequencies::new(func, &cfg, &loops));
     // The guesses look at compares, which are about to move.
     frequencies.settle(func);
     let paths = Paths::new(func, &cfg, &frequencies);
     let mut state = State {
-        variables: Variables::new(func, &Defs::new(func), &liveness, &frequencies, Bank::General),
+        variables: Variables::new(func, &defs, &liveness, &frequencies, Bank::General),
         live_in: liveness.at_starts(func),
         liveness,
         scheduler: Scheduler::default(),
@@ -77,6 +88,7 @@ fn schedule(func: &mut Function, env: &Env, round: Round) {
         latest: vec![Reg::NONE; func.units()],
         speculates: env.target.is_on(Switch::Speculation),
     };
+    let (mut blocks, mut insts) = (Vec::new(), Vec::new());
     for position in 0..func.order.len() {
         let first = func.order[position];
         if paths.previous(first).is_some()
@@ -85,15 +97,15 @@ fn schedule(func: &mut Function, env: &Env, round: Round) {
         {
             continue;
         }
-        let blocks: Vec<Block> = paths.from(func, first).collect();
-        let mut insts = Vec::new();
+        blocks.clear();
+        blocks.extend(paths.from(func, first));
+        if !blocks.iter().any(|&block| is_due(func, block)) {
+            continue;
+        }
+        insts.clear();
         blocks.iter().for_each(|&block| paths.append(func, block, &mut insts));
-        let reloads = |inst: &Inst| inst.access.area == Area::Spill;
-        if insts.len() >= MIN_LENGTH
-            && (round == Round::BeforeSpilling || insts.iter().any(reloads))
-        {
-            let is_hot =
-                loops.depth(first) > 0 || insts.len() >= LONG || round == Round::AfterSpilling;
+        if insts.len() >= MIN_LENGTH {
+            let is_hot = loops.depth(first) > 0 || insts.len() >= LONG;
             let limit = if is_hot { budget::at_once } else { budget::without_saving };
             let mut limits = PerBank::from_fn(|bank| limit(bank) as i32);
             // The plan has left room for the reloads.
@@ -106,7 +118,7 @@ fn schedule(func: &mut Function, env: &Env, round: Round) {
 struct State {
     variables: Variables,
     liveness: Liveness,
-    live_in: SecondaryMap<Block, Vec<Reg>>,
+    live_in: LiveIn,
     scheduler: Scheduler,
     pressure: Pressure,
     /// For each variable, the value that it has so far along the path.
@@ -121,10 +133,13 @@ impl State {
         let is_param =
             |reg: &Reg| func.blocks[edge.target].params.iter().any(|param| param.overlaps(*reg));
         let through = self.live_in[edge.target].iter().copied().filter(|reg| !is_param(reg));
-        let mut needed: Vec<Reg> =
-            through.chain(edge.args.iter().flat_map(|arg| arg.parts())).collect();
-        needed.sort_unstable();
-        needed.dedup();
+        let mut needed = Vec::with_capacity(self.live_in[edge.target].len() + edge.args.len());
+        needed.extend(through);
+        if !edge.args.is_empty() {
+            needed.extend(edge.args.iter().flat_map(|arg| arg.parts()));
+            needed.sort_unstable();
+            needed.dedup();
+        }
         needed
     }
 
@@ -289,7 +304,8 @@ impl State {
         for &block in blocks {
             // Of blocks that a jump joins, the last takes all the instructions.
             let is_joined = func.blocks[block].exit == Exit::Jump && block != last;
-            func.blocks[block].insts = if is_joined { Vec::new() } else { part.to_vec() };
+            func.blocks[block].insts.clear();
+            func.blocks[block].insts.extend_from_slice(if is_joined { &[] } else { part });
             part = if is_joined { part } else { parts.next().unwrap_or_default() };
         }
     }

@@ -22,7 +22,7 @@ fn overwritten(func: &Function, block: Block, insts: &[Inst]) -> FxHashMap<Reg, 
         replaces
             .extend(edge.args.iter().copied().zip(func.blocks[edge.target].params.iter().copied()));
     }
-    for (result, input) in insts.iter().rev().flat_map(Inst::ties) {
+    for (result, input) in insts.iter().rev().filter(|inst| inst.has_ties()).flat_map(Inst::ties) {
         if let Some(param) = replaces.insert(result, input).filter(|&param| param != input) {
             replaces.entry(input).or_insert(param);
         }

@@ -39,7 +39,7 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
     }
     close_regions(func, chosen.iter().map(|&index| &loops.all[index].blocks[..]));
     func.sort_blocks();
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     let (defs, known) = (Defs::new(func), KnownBits::new(func, &cfg));
     for index in chosen {
         let block = loops.all[index].header;

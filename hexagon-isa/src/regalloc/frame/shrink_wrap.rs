@@ -40,7 +40,7 @@ pub(super) fn choose(func: &mut Function, frame: &Frame) -> Wrapping {
 
     func.sort_blocks();
 
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     let mut framed = framed_blocks(func, |_, inst| needs_frame(func, frame, inst));
     let starts = func.order.iter().copied().filter(|&block| {
         framed.contains(block) && cfg.preds(block).iter().any(|pred| !framed.contains(pred.block))

@@ -1,10 +1,10 @@
 //! Chooses among the registers that are free for a group of values.
 
-use super::survey::{Mask, Survey, mask};
+use super::survey::{Mask, Survey};
 use super::{Group, Places};
 use crate::mir::Function;
 use crate::target::abi::{ALLOCATABLE_HVX, CALLEE_SAVED};
-use crate::target::{Bank, Reg};
+use crate::target::{Bank, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
@@ -75,8 +75,9 @@ impl<'a> Placer<'a> {
             func,
             survey,
             places,
-            allocatable: mask(func.frame.allocatable | ALLOCATABLE_HVX, bank),
-            callee_saved: mask(CALLEE_SAVED, bank),
+            allocatable: (func.frame.allocatable | RegSet::PREDICATES | ALLOCATABLE_HVX)
+                .numbers_in(bank),
+            callee_saved: CALLEE_SAVED.numbers_in(bank),
 
             in_use: 0,
             taken: survey.reserved.clone(),

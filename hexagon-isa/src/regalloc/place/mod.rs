@@ -1,4 +1,4 @@
-//! Picks a register for each value, greedily, for regalloc2 to take as a constraint.
+//! Picks a register for each value, greedily.
 //!
 //! regalloc2 knows neither pairs nor frequencies, and once it has evicted a long-lived value it reloads
 //! that at every use. So the variables that last choose here, the most used first, and then the rest in
@@ -9,7 +9,7 @@
 mod choice;
 mod survey;
 
-use crate::analysis::{Defs, Frequencies, Liveness, Variables};
+use crate::analysis::{Frequencies, Liveness, Variables};
 use crate::mir::Function;
 use crate::target::{Bank, LOW_WORDS, Reg};
 use alloc::vec::Vec;
@@ -48,15 +48,21 @@ struct Group<'a> {
     first_point: usize,
 }
 
-/// Adds to `places` the registers of `bank` that are `wanted`. Returns those that last and found none.
+pub(super) struct Outcome {
+    /// The values that last and found no place.
+    pub homeless: Vec<Reg>,
+    /// Whether all that were wanted found one.
+    pub is_complete: bool,
+}
+
+/// Adds to `places` the registers of `bank` that are `wanted`.
 pub(super) fn run(
     func: &Function,
-    (liveness, frequencies): (&Liveness, &Frequencies),
+    (liveness, frequencies, variables): (&Liveness, &Frequencies, Option<&Variables>),
     bank: Bank,
     wanted: impl Fn(Reg) -> bool,
     places: &mut Places,
-) -> Vec<Reg> {
-    let variables = Variables::new(func, &Defs::new(func), liveness, frequencies, bank);
+) -> Outcome {
     let survey = Survey::new(func, liveness, frequencies, bank);
     let is_live = |reg: &Reg| reg.units().any(|unit| survey.spans(unit).next().is_some());
     let owners = (Reg::FIRST_VIRTUAL..func.units()).map(|unit| (unit, func.owner(unit)));
@@ -66,10 +72,10 @@ pub(super) fn run(
         .collect();
     // A pair that counts as its halves belongs to neither's variable.
     let variable = |reg: Reg| {
-        let is_whole = variables.value(reg) == Some(reg);
-        (is_whole, variables.of(reg).filter(|_| is_whole).unwrap_or(reg.unit()))
+        let whole = variables.filter(|variables| variables.value(reg) == Some(reg));
+        (whole.is_some(), whole.and_then(|variables| variables.of(reg)).unwrap_or(reg.unit()))
     };
-    values.sort_by_key(|&reg| variable(reg));
+    values.sort_by_cached_key(|&reg| variable(reg));
     let mut groups: Vec<Group> = values
         .chunk_by(|&a, &b| variable(a) == variable(b))
         .filter(|values| values.len() <= MAX_VALUES)
@@ -95,8 +101,10 @@ pub(super) fn run(
         }
     }
     let is_lasting = |reg: Reg| reg.units().any(|unit| survey.units[unit].is_lasting);
-    let values = groups.iter().flat_map(|group| group.values).copied();
-    values.filter(|&reg| places.of(reg).is_none() && is_lasting(reg)).collect()
+    let is_complete = values.iter().all(|&reg| places.of(reg).is_some());
+    let tried = groups.iter().flat_map(|group| group.values).copied();
+    let homeless = tried.filter(|&reg| places.of(reg).is_none() && is_lasting(reg)).collect();
+    Outcome { homeless, is_complete }
 }
 
 /// Returns how often the values are named that find no place.

@@ -6,13 +6,10 @@ use crate::target::{Bank, Class, Kind, LOW_WORDS, Op, Reg, RegSet};
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
+use smallvec::SmallVec;
 
 /// Registers of the bank, a bit for each.
 pub(super) type Mask = u32;
-
-pub(super) fn mask(set: RegSet, bank: Bank) -> Mask {
-    (set & RegSet::bank(bank)).iter().map(|reg| 1 << reg.number()).sum()
-}
 
 /// A transfer that is saved, so often, if a unit shares a register with `other`.
 #[derive(Clone, Copy)]
@@ -120,6 +117,10 @@ impl Walk<'_> {
         for &reg in liveness.out(block) {
             self.units_of(reg).for_each(|unit| self.open(unit, self.point + 1));
         }
+        // Only these two can be in a compound jump.
+        if let Exit::Branch(pred) = data.exit {
+            (0..2).for_each(|number| self.wish(pred, Reg::pred(number), 0.5));
+        }
         for edge in &data.edges {
             for (&arg, &param) in edge.args.iter().zip(&func.blocks[edge.target].params) {
                 self.read(arg, self.point);
@@ -163,10 +164,10 @@ impl Walk<'_> {
         let arguments: RegSet = call.args.iter().map(|arg| arg.place).collect();
         let results: RegSet = call.results.iter().map(|result| result.place).collect();
         self.reserved[self.point as usize + 1] =
-            mask(call.clobbers | arguments | results, self.bank);
+            (call.clobbers | arguments | results).numbers_in(self.bank);
         for &callee in inst.uses() {
             for unit in self.units_of(callee) {
-                self.units[unit].forbidden |= mask(arguments, self.bank);
+                self.units[unit].forbidden |= arguments.numbers_in(self.bank);
             }
         }
         if inst.kind() == Kind::Call {
@@ -176,21 +177,29 @@ impl Walk<'_> {
 
     /// A result takes over from its tied input just before the instruction, where a copy would go.
     fn inst(&mut self, inst: &Inst) {
+        if !inst
+            .regs
+            .iter()
+            .chain(inst.guard.as_ref().map(|guard| &guard.pred))
+            .any(|reg| !self.units_of(*reg).is_empty())
+        {
+            return;
+        }
+        let ties: SmallVec<[(Reg, Reg); 2]> =
+            if inst.has_ties() { inst.ties().collect() } else { SmallVec::new() };
         for &def in inst.defs() {
-            let is_early = inst.row().early_defs || inst.ties().any(|tie| tie.0 == def);
+            let is_early = inst.row().early_defs || ties.iter().any(|tie| tie.0 == def);
             self.write(def, self.point + u32::from(!is_early));
         }
         for &reg in inst.uses().iter().chain(inst.guard.as_ref().map(|guard| &guard.pred)) {
-            if inst.ties().all(|tie| tie.1 != reg) {
+            if ties.iter().all(|tie| tie.1 != reg) {
                 self.read(reg, self.point);
             }
+            if inst.row().low_scalar && reg.class() == Class::Word {
+                self.units_of(reg).for_each(|unit| self.units[unit].forbidden |= !0 << LOW_WORDS);
+            }
         }
-        for &word in
-            inst.uses().iter().filter(|reg| inst.row().low_scalar && reg.class() == Class::Word)
-        {
-            self.units_of(word).for_each(|unit| self.units[unit].forbidden |= !0 << LOW_WORDS);
-        }
-        for (def, input) in inst.ties() {
+        for (def, input) in ties {
             self.read(input, self.point - 1);
             self.wish(def, input, 1.0);
         }

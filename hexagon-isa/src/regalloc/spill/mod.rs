@@ -18,19 +18,23 @@ use crate::edit::remove_constant_params;
 use crate::error::Error;
 use crate::mir::{Block, Function, Inst};
 use crate::target::{Bank, Reg};
+use alloc::rc::Rc;
+use alloc::vec::Vec;
 use next_use::NextUses;
 use plan::Plan;
 use room::Room;
 
-/// How many times the plan is made. Each learns from the last what comes round the loops.
+/// How many times a loop is walked. Each learns from the last what comes round it.
 const ROUNDS: usize = 3;
 /// Each of these removes the needless parameters of one more level of loops.
 const PRUNINGS: usize = 3;
 
 /// What the steps of this pass all need to know.
 struct Facts {
-    cfg: Cfg,
-    loops: Loops,
+    /// The blocks in order, with those of each outermost loop `ROUNDS` times over.
+    visits: Vec<Block>,
+    cfg: Rc<Cfg>,
+    loops: Rc<Loops>,
     defs: Defs,
     frequencies: Frequencies,
     variables: Variables,
@@ -79,19 +83,35 @@ impl Facts {
 /// Says whether it changed anything.
 pub(crate) fn run(func: &mut Function) -> Result<bool, Error> {
     let (cfg, loops) = Loops::find(func);
-    let liveness = Liveness::new(func, &cfg);
+    let defs = Defs::new(func);
+    let liveness = Liveness::new(func, &cfg, &defs);
     let frequencies = Frequencies::new(func, &cfg, &loops);
     let Some(room) = Room::if_crowded(func, &liveness, &frequencies) else { return Ok(false) };
-    let defs = Defs::new(func);
     let variables = Variables::new(func, &defs, &liveness, &frequencies, Bank::General);
-    let facts = Facts { cfg, loops, defs, frequencies, variables, room };
+    let visits = visits(func, &loops);
+    let facts = Facts { visits, cfg, loops, defs, frequencies, variables, room };
     let next_uses = NextUses::new(func, &facts, &liveness);
     let mut plan = Plan::new(func, &facts, &next_uses);
-    (0..if facts.loops.all.is_empty() { 1 } else { ROUNDS }).for_each(|_| plan.make());
+    plan.make();
     let blocks = plan.blocks;
     rewrite::run(func, &facts, &blocks)?;
     func.sort_blocks();
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     (0..PRUNINGS).take_while(|_| remove_constant_params(func, &cfg)).count();
     Ok(true)
+}
+
+fn visits(func: &Function, loops: &Loops) -> Vec<Block> {
+    let order = loops.nested_order(func);
+    let is_first = |block| {
+        loops
+            .innermost(block)
+            .is_none_or(|index| loops.all[index].depth == 1 && loops.all[index].header == block)
+    };
+    let mut visits = Vec::with_capacity(order.len());
+    for nest in order.chunk_by(|&before, &block| loops.depth(before) > 0 && !is_first(block)) {
+        let rounds = if loops.depth(nest[0]) > 0 { ROUNDS } else { 1 };
+        (0..rounds).for_each(|_| visits.extend(nest));
+    }
+    visits
 }

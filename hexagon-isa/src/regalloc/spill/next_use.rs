@@ -9,6 +9,7 @@ use crate::mir::{Block, Function};
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
+use smallvec::SmallVec;
 
 /// A use this far away is half as near as one at hand.
 const HALF_WAY: f32 = 32.0;
@@ -16,7 +17,6 @@ const OUT_OF_LOOP: f32 = 10_000.0;
 const FURTHEST: f32 = 1e7;
 /// The distance for a variable that is not live.
 pub(super) const NEVER: f32 = f32::INFINITY;
-const ROUNDS: usize = 3;
 
 pub(super) fn nearness(distance: f32) -> f32 {
     HALF_WAY / (HALF_WAY + distance)
@@ -38,18 +38,16 @@ impl NextUses {
         let mut this = NextUses(SecondaryMap::with_capacity(func.blocks.len()));
         let (mut next, mut near) = (vec![NEVER; func.units()], vec![0.0; func.units()]);
         let mut live: Vec<Variable> = Vec::new();
-        for _ in 0..if facts.loops.all.is_empty() { 1 } else { ROUNDS } {
-            for &block in func.order.iter().rev() {
-                live.extend(liveness.out(block).iter().filter_map(|&reg| facts.variables.of(reg)));
-                live.iter().for_each(|&variable| near[variable] = 0.0);
-                this.gather(func, facts, block, &mut near);
-                let length = func.blocks[block].insts.len() as f32;
-                for &variable in &live {
-                    next[variable] =
-                        length + (HALF_WAY / near[variable].min(1.0) - HALF_WAY).min(FURTHEST);
-                }
-                this.scan(func, facts, block, &mut next, &mut live);
+        for &block in facts.visits.iter().rev() {
+            live.extend(liveness.out(block).iter().filter_map(|&reg| facts.variables.of(reg)));
+            live.iter().for_each(|&variable| near[variable] = 0.0);
+            this.gather(func, facts, block, &mut near);
+            let length = func.blocks[block].insts.len() as f32;
+            for &variable in &live {
+                next[variable] =
+                    length + (HALF_WAY / near[variable].min(1.0) - HALF_WAY).min(FURTHEST);
             }
+            this.scan(func, facts, block, &mut next, &mut live);
         }
         this
     }
@@ -91,7 +89,7 @@ impl NextUses {
     ) {
         let (data, BlockUses { at_start, after }) = (&func.blocks[block], &mut self.0[block]);
         after.clear();
-        let mut named: Vec<Variable> = Vec::new();
+        let mut named: SmallVec<[Variable; 8]> = SmallVec::new();
         for position in (0..=data.insts.len()).rev() {
             let inst = data.insts.get(position);
             for writes in [true, false] {
@@ -113,6 +111,7 @@ impl NextUses {
             .drain(..)
             .map(|variable| (variable, core::mem::replace(&mut next[variable], NEVER)));
         at_start.clear();
+        at_start.reserve(taken.len());
         at_start.extend(taken.filter(|entry| entry.1 != NEVER));
         at_start.sort_unstable_by_key(|entry| entry.0);
     }

@@ -83,11 +83,14 @@ impl<'a> Plan<'a> {
     }
 
     pub fn make(&mut self) {
-        for &block in &self.func.order {
+        for &block in &self.facts.visits {
             let at_start = self.at_start(block);
-            let live = self.next_uses.of(block).at_start.iter().map(|entry| entry.0);
-            let in_memory = live.filter(|&variable| find(&at_start, variable).is_none()).collect();
-            let (mut set, mut moves) = (at_start.clone(), Vec::new());
+            let live = &self.next_uses.of(block).at_start;
+            let others =
+                live.iter().map(|entry| entry.0).filter(|&it| find(&at_start, it).is_none());
+            let in_memory = others.take(live.len() - at_start.len()).collect();
+            let (mut set, mut moves) = (Vec::with_capacity(at_start.len() + 4), Vec::new());
+            set.extend_from_slice(&at_start);
             self.walk(block, &mut set, &mut moves);
             self.blocks[block] = BlockPlan { at_start, at_end: Some(set), moves, in_memory };
         }
@@ -138,7 +141,8 @@ impl<'a> Plan<'a> {
             }
             (missing < allowed).then_some(Held { variable, is_dirty, next })
         });
-        let mut set: Vec<Held> = chosen.collect();
+        let mut set = Vec::with_capacity(live.len());
+        set.extend(chosen);
         if preds.len() > 1 || !func.blocks[block].params.is_empty() {
             self.trim(&mut set, facts.room.at_once, -1.0, |_| {});
         }
@@ -170,7 +174,7 @@ impl<'a> Plan<'a> {
     fn walk(&self, block: Block, set: &mut Vec<Held>, moves: &mut Vec<(usize, Move)>) {
         let (func, variables, data) = (self.func, &self.facts.variables, &self.func.blocks[block]);
         let mut nexts = self.next_uses.of(block).after.iter().rev().copied();
-        let mut named: Vec<Variable> = Vec::new();
+        let mut named: SmallVec<[Variable; 8]> = SmallVec::new();
         let room = self.facts.room.at_once;
         for index in 0..=data.insts.len() {
             let (inst, position) = (data.insts.get(index), index as f32);

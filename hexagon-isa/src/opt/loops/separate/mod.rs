@@ -31,7 +31,7 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
     if chosen.is_empty() {
         return false;
     }
-    let (known, liveness) = (KnownBits::new(func, &cfg), Liveness::new(func, &cfg));
+    let (known, liveness) = (KnownBits::new(func, &cfg), Liveness::new(func, &cfg, &defs));
     let mut rooms = alloc::vec![0; loops.all.len()];
     chosen.retain(|this| {
         let live = this.blocks.iter().map(|&block| liveness.words_out(block)).max().unwrap_or(0);

@@ -49,7 +49,7 @@ fn select<T>(
     find: fn(&Dsp, &[Term], &mut Edits<T>),
     emit: fn(&mut Dsp, &T) -> Reg,
 ) -> bool {
-    let known = RefCell::new(KnownBits::new(func, &Cfg::new(func)));
+    let known = RefCell::new(KnownBits::new(func, &Cfg::of(func)));
     let (mut edits, mut changed) = (Edits::default(), false);
     rewrite_with_exits(
         func,

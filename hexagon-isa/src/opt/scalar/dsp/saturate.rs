@@ -13,6 +13,7 @@ use crate::analysis::{Cfg, Defs, Dominators, KnownBits, Uses};
 use crate::edit::rewrite;
 use crate::mir::{Block, Exit, Function, Inst, Operand};
 use crate::target::{Class, Domain, Op, Operator, Reg};
+use alloc::rc::Rc;
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
 
@@ -119,7 +120,7 @@ struct Search<'a> {
     func: &'a Function,
     cfg: &'a Cfg,
     defs: Defs,
-    dominators: Dominators,
+    dominators: Rc<Dominators>,
     known: KnownBits,
 }
 
@@ -165,8 +166,8 @@ pub(crate) fn run(func: &mut Function) -> bool {
 }
 
 fn find(func: &Function) -> FxHashMap<Reg, (Sum, Shift)> {
-    let (cfg, uses) = (&Cfg::new(func), Uses::new(func));
-    let (dominators, known) = (Dominators::new(func, cfg), KnownBits::new(func, cfg));
+    let (cfg, uses) = (&Cfg::of(func), Uses::new(func));
+    let (dominators, known) = (Dominators::of(func, cfg), KnownBits::new(func, cfg));
     let search = Search { func, cfg, defs: Defs::new(func), dominators, known };
     // An optimiser clears the bits of a limit that a shift is going to drop.
     let shifts = func.insts().filter(|inst| inst.is(Op::AsrImm) || inst.is(Op::LsrImm));

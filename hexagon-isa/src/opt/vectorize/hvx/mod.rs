@@ -103,9 +103,9 @@ fn each_loop(
     }
     close_regions(func, chosen.iter().map(|(_, blocks)| &blocks[..]));
     func.sort_blocks();
-    let cfg = Cfg::new(func);
+    let cfg = Cfg::of(func);
     let (dominators, defs, known) =
-        (Dominators::new(func, &cfg), Defs::new(func), KnownBits::new(func, &cfg));
+        (Dominators::of(func, &cfg), Defs::new(func), KnownBits::new(func, &cfg));
     let survey = Survey { cfg, loops, dominators, defs, known, is_scalar };
     for (index, _) in chosen {
         let header = survey.loops.all[index].header;

@@ -12,6 +12,7 @@ use crate::analysis::{Cfg, CountedLoop, Defs, Dominators, Induction, KnownBits, 
 use crate::mir::{Access, Block, Edge, Exit, Function, Link, Reference};
 use crate::target::Operator::{Add, And, Mul, Or, Umax};
 use crate::target::{Class, Op, Reg};
+use alloc::rc::Rc;
 use alloc::vec::Vec;
 use cranelift_codegen::{FxHashMap, FxHashSet};
 
@@ -19,9 +20,9 @@ const CARRIES: &str = "a value passes between its iterations";
 
 /// A function, and what is known of it.
 pub(super) struct Survey {
-    pub cfg: Cfg,
-    pub loops: Loops,
-    pub dominators: Dominators,
+    pub cfg: Rc<Cfg>,
+    pub loops: Rc<Loops>,
+    pub dominators: Rc<Dominators>,
     pub defs: Defs,
     pub known: KnownBits,
     /// The loop will stay scalar, so an operation need have no vector form.

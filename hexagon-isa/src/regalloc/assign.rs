@@ -1,0 +1,66 @@
+//! Puts physical registers in the place of virtual ones.
+
+use super::place::Places;
+use crate::mir::{Function, Inst, Link};
+use crate::target::{Class, Op, Reg};
+use alloc::vec;
+use alloc::vec::Vec;
+use cranelift_codegen::entity::EntityRef;
+use smallvec::SmallVec;
+
+/// By block index and position: whether an instruction is one of the allocator's moves.
+pub(super) type Inserted = Vec<Vec<bool>>;
+
+/// Asks `place` about each virtual input in the order of `Inst::map_uses`, and then about each result.
+pub(super) fn operands(func: &mut Function, inst: &mut Inst, mut place: impl FnMut(Reg) -> Reg) {
+    let mut place = |reg: Reg| if reg.is_virtual() { place(reg) } else { reg };
+    inst.map_uses(&mut place);
+    inst.defs_mut().iter_mut().for_each(|reg| *reg = place(*reg));
+    if let Link::Call(call) = inst.link {
+        let call = &mut func.calls[call];
+        call.args.iter_mut().chain(&mut call.results).for_each(|fixed| fixed.value = fixed.place);
+    }
+}
+
+/// For a function in which every value has a place, and only jumps have arguments. The result is
+/// empty unless `checking`.
+pub(super) fn as_placed(func: &mut Function, places: &Places, checking: bool) -> Inserted {
+    let place = |reg: Reg| places.of(reg).expect("every value has a place");
+    let mut inserted = vec![Vec::new(); if checking { func.blocks.len() } else { 0 }];
+    for position in 0..func.order.len() {
+        let block = func.order[position];
+        let mut insts = core::mem::take(&mut func.blocks[block].insts);
+        insts.iter_mut().for_each(|inst| operands(func, inst, place));
+        let own = insts.len();
+        for edge in func.blocks[block].edges.iter().filter(|edge| !edge.args.is_empty()) {
+            let params = func.blocks[edge.target].params.iter().flat_map(|reg| place(*reg).parts());
+            let args = edge.args.iter().flat_map(|reg| place(*reg).parts());
+            move_at_once(params.zip(args).filter(|(to, from)| to != from).collect(), &mut insts);
+        }
+        if checking {
+            inserted[block.index()] = (0..insts.len()).map(|index| index >= own).collect();
+        }
+        let data = &mut func.blocks[block];
+        data.insts = insts;
+        data.edges.iter_mut().for_each(|edge| edge.args.clear());
+        data.map_exit_uses(|reg| if reg.is_virtual() { place(reg) } else { reg });
+    }
+    func.blocks.values_mut().for_each(|data| data.params.clear());
+    inserted
+}
+
+/// Makes `moves`, each a unit and its source, as if all read before any wrote. A cycle goes through r28.
+fn move_at_once(mut moves: SmallVec<[(Reg, Reg); 8]>, out: &mut Vec<Inst>) {
+    while !moves.is_empty() {
+        let unread = moves.iter().position(|&(to, _)| moves.iter().all(|other| other.1 != to));
+        let (to, from) = match unread {
+            Some(index) => moves.remove(index),
+            None => (Reg::SCRATCH, core::mem::replace(&mut moves[0].1, Reg::SCRATCH)),
+        };
+        out.push(match (to.class(), from.class()) {
+            (Class::Word, Class::Pred) => Inst::new(Op::FromPred, &[to, from], &[]),
+            (Class::Pred, Class::Word) => Inst::new(Op::ToPred, &[to, from], &[]),
+            _ => Inst::copy(to, from),
+        });
+    }
+}
