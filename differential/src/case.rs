@@ -64,6 +64,9 @@ impl Case {
             let before = interpreter.test_memory()[outside.clone()].to_vec();
             let call = Call::new(&name, input.args.clone());
             let mut outcome = interpreter.call(&call);
+            if let Outcome::Trapped(code) = &mut outcome {
+                *code = generate::without_hint(*code);
+            }
             let after = interpreter.test_memory();
             if after[outside.clone()] != before {
                 after[outside].copy_from_slice(&before);

@@ -42,6 +42,8 @@ pub fn random(seed: u64) -> Vec<String> {
 pub const PINNED_REGISTER: &str = "enable_pinned_reg";
 /// most long loops only with this one,
 pub const HVX: &str = "has_hvx";
+/// a heap only with this one,
+pub const GUARDED_HEAPS: &str = "has_guarded_heaps";
 /// and exceptions only with this one.
 pub const FRAME_POINTERS: &str = "preserve_frame_pointers";
 

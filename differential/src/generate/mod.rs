@@ -11,6 +11,7 @@ mod choices;
 mod endless;
 mod exceptions;
 mod fixed_point;
+mod heaps;
 mod homes;
 mod idioms;
 mod intrinsics;
@@ -32,9 +33,11 @@ mod wide_values;
 pub use choices::{Choices, Omitted};
 pub use endless::stop;
 pub use exceptions::{emulated_throw, interpreted_throw};
+pub use heaps::without_hint;
 pub use intrinsics::interpreted_intrinsics;
 
 use crate::memory;
+use crate::settings::{GUARDED_HEAPS, has};
 use access::Array;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::types::{I8, I32, I64};
@@ -73,6 +76,9 @@ pub fn program(c: &mut Choices, name: &str, settings: &[String]) -> (Vec<Functio
     functions.push(Generator::function(c, &style, &functions, name, signature, true));
     if !c.keep() {
         functions.iter_mut().for_each(remove_dead_code);
+    }
+    if has(settings, GUARDED_HEAPS) {
+        heaps::move_into_heap(c, &mut functions, name);
     }
     let inputs = (0..CALLS_PER_PROGRAM).filter_map(|index| {
         let input = c.begin().then(|| input(c, &style, index));

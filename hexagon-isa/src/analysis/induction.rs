@@ -131,7 +131,33 @@ impl Induction {
         inst: &Inst,
         known: &KnownBits,
     ) -> Option<(Affine, RangeInclusive<i32>)> {
-        let (mut sum, mut indices) = (self.address(inst)?, Vec::new());
+        self.with_small_terms(self.address(inst)?, known)
+    }
+
+    /// The same for an operand.
+    pub fn of_index(&self, reg: Reg, known: &KnownBits) -> Option<(Affine, RangeInclusive<i32>)> {
+        self.with_small_terms(self.sum(reg), known)
+    }
+
+    /// How an access's address changes, without the terms that are multiples of `alignment`.
+    pub fn of_alignment(&self, inst: &Inst, known: &KnownBits, alignment: u8) -> Option<Affine> {
+        // The second round opens what `equate` has added.
+        let mut sum = self.address(inst)?.substitute(|reg| Some(self.sum(reg)))?;
+        sum.terms.retain(|term| known.trailing_zeros(term) < alignment.ilog2());
+        self.evolve(&sum)
+    }
+
+    /// Takes `reg`, which is made in the loop, to equal `other` as far as alignment goes.
+    pub fn equate(&mut self, reg: Reg, other: Reg) {
+        self.sums.insert(reg, self.sum(other));
+    }
+
+    fn with_small_terms(
+        &self,
+        mut sum: Linear,
+        known: &KnownBits,
+    ) -> Option<(Affine, RangeInclusive<i32>)> {
+        let mut indices = Vec::new();
         sum.terms.retain(|&mut (atom, times)| {
             let index = atom.reg().filter(|&reg| self.of(reg).is_none());
             indices.extend(index.map(|reg| (known.of(reg).range(), times)));

@@ -134,7 +134,8 @@ impl Domain for Bits {
                 a.shifted(Operator::Shl, 32 - n as u32).shifted(down, 32 - n as u32)
             }
             (Operator::Umin, _) => {
-                Bits::between(a.leading_zeros().max(b.leading_zeros()), 0, signs)
+                let small = Bits::between(a.leading_zeros().max(b.leading_zeros()), 0, signs);
+                Bits::new(small.zeros | a.zeros & b.zeros, a.ones & b.ones, signs)
             }
             (Operator::Smin, _) if a.leading_zeros().min(b.leading_zeros()) > 0 => {
                 Bits::apply(Operator::Umin, a, b)

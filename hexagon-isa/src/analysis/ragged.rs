@@ -3,7 +3,7 @@
 //! Those are the sums with an odd constant, or with a number whose low bit is unknown, and what is
 //! made of them. Linear.
 
-use super::{Cfg, KnownBits};
+use super::KnownBits;
 use crate::mir::{Function, Inst};
 use crate::target::{Op, Reg};
 use alloc::vec::Vec;
@@ -14,13 +14,12 @@ const ROUNDS: usize = 2;
 pub(crate) struct Ragged(Vec<bool>);
 
 impl Ragged {
-    pub fn find(func: &Function) -> Ragged {
-        let known = KnownBits::new(func, &Cfg::of(func));
+    pub fn find(func: &Function, known: &KnownBits) -> Ragged {
         let mut ragged = Ragged(alloc::vec![false; func.units()]);
         for _ in 0..ROUNDS {
             for data in func.order.iter().map(|&block| &func.blocks[block]) {
                 for inst in data.insts.iter().filter(|inst| inst.kind().is_pure()) {
-                    if ragged.makes_one(&known, inst) {
+                    if ragged.makes_one(known, inst) {
                         ragged.0[inst.def().unit()] = true;
                     }
                 }

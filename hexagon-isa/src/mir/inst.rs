@@ -2,7 +2,7 @@
 
 use super::{Block, CallId, HardwareLoop, Symbol, Table};
 use crate::target::{AddressMode, Class, Demand, Expr, Kind, MAX_REGS, Op, Reg, Row};
-use core::num::NonZeroU16;
+use core::num::{NonZeroU8, NonZeroU16};
 use cranelift_codegen::ir::{SourceLoc, TrapCode};
 
 /// The condition under which an instruction runs.
@@ -121,6 +121,8 @@ pub(crate) struct Access {
     pub unaligned: bool,
     /// For such an access, the alignment that it is known to have all the same, if not 0.
     pub known_alignment: u8,
+    /// For an access to a guarded heap: the alignment that it is likely to have.
+    pub heap_alignment: Option<NonZeroU8>,
     /// It is safe wherever its address is available.
     pub can_move: bool,
     /// It keeps its place among all other accesses.
@@ -138,6 +140,11 @@ impl Access {
 
     pub fn unaligned() -> Access {
         Access { unaligned: true, ..Access::default() }
+    }
+
+    /// The alignment that an access of `bytes` to a guarded heap is likely to have.
+    pub fn likely_alignment(self, bytes: u8) -> Option<u8> {
+        self.heap_alignment.map(|alignment| alignment.get().min(bytes))
     }
 
     /// Of a constant pool, or a table that the linker made.

@@ -2,7 +2,7 @@
 
 use super::pass::Pass;
 use super::pass::Run::{Fallible, Plain, Untidy, UntidyFallible, UntidyWithEnv, WithEnv};
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, Heaps};
 use crate::mir::{Function, Phase};
 use crate::opt::{division, loops, modulo, scalar, schedule, vectorize};
 use crate::target::settings::Switch::*;
@@ -53,6 +53,7 @@ pub(super) const PASSES: &[Pass] = &[
     DEAD_CODE,
     Pass::switched("tables", CfgOptimizer, SSA, Untidy(scalar::tables::run))
         .grows().only_if(scalar::tables::applies).tidied_by(&[DEAD_CODE, SIMPLIFY]),
+    Pass::always("clamp-tables", SSA, WithEnv(scalar::tables::clamp)).only_if(scalar::tables::applies),
     Pass::switched("saturate", FixedPoint, SSA, Untidy(scalar::dsp::saturate::run))
         .only_if(scalar::dsp::saturate::applies).tidied_by(&[PEEPHOLE, DEAD_CODE, SIMPLIFY]),
     Pass::switched("wide-products", FixedPoint, SSA, Untidy(scalar::dsp::wide_products))
@@ -79,6 +80,10 @@ pub(super) const PASSES: &[Pass] = &[
         .grows().only_if(LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE]),
     Pass::switched("count-loops", HardwareLoops, SSA, UntidyWithEnv(loops::count::run))
         .only_if(LOOPS).tidied_by(&[DEAD_CODE]),
+    Pass::switched("version", Versioning, SSA, UntidyWithEnv(loops::version::run))
+        .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE]),
+    Pass::switched("implied-checks", Versioning, SSA, Untidy(scalar::clamps::remove_implied))
+        .only_if(Heaps::occur_in).tidied_by(&[PEEPHOLE, CSE, DEAD_CODE]),
     Pass::switched("vectorize-hvx", Vectorizer, SSA, UntidyWithEnv(vectorize::hvx::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE, SIMPLIFY]),
     Pass::switched("jam", Unrolling, SSA, UntidyWithEnv(vectorize::hvx::jam::run))
@@ -94,15 +99,15 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("halves", FixedPoint, SSA, Untidy(scalar::dsp::halves))
         .tidied_by(&[PEEPHOLE, DEAD_CODE]),
     Pass::always("prove-alignment", SSA, Plain(scalar::prove_alignment::run)),
-    Pass::switched("version", Versioning, SSA, WithEnv(loops::version::run))
-        .grows().only_if(COUNTED_LOOPS),
     Pass::switched("separate", Versioning, SSA, UntidyWithEnv(loops::separate::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, CSE, DEAD_CODE]),
     Pass::switched("reassociate", Pipelining, SSA, Plain(loops::reassociate::run)).only_if(LOOPS),
     Pass::switched("retime", Pipelining, SSA, Plain(loops::retime::run)).only_if(LOOPS),
     Pass::switched("strength-reduction", StrengthReduction, SSA, Plain(loops::strength::run))
         .only_if(LOOPS),
-    Pass::switched("test-alignment", Versioning, SSA, Plain(scalar::test_alignment::run)).grows(),
+    Pass::switched("test-alignment", Versioning, SSA, Plain(scalar::test_alignment::run))
+        .grows().only_if(scalar::align::applies),
+    Pass::always("clamps", SSA, Plain(scalar::clamps::finish)).only_if(Heaps::occur_in),
     Pass::always("align", SSA, UntidyWithEnv(scalar::align::run))
         .only_if(scalar::align::applies).tidied_by(&[PEEPHOLE, CSE]),
     Pass::switched("memops", MemoryOpt, SSA, Plain(scalar::memops::run)),
@@ -173,7 +178,10 @@ const ORDER: &[(&str, &str, &str)] = &[
     ("reassociate", "retime", "the first would put the chain back as it was"),
     ("vectorize", "unroll", "a vectorised loop has fewer iterations to write out"),
     ("vectorize", "strength-reduction", "the loops that it makes need pointers too"),
-    ("prove-alignment", "version", "what is proved needs no test"),
+    ("version", "vectorize-hvx", "the vectorisers take no access that can trap"),
+    ("version", "implied-checks", "the first needs each access's clamp"),
+    ("test-alignment", "clamps", "it tests the index, which the second hides"),
+    ("tables", "clamp-tables", "a table with no check needs no clamp"),
     ("separate", "strength-reduction", "the loops that it makes need pointers too"),
     ("sink", "exit-values", "what leaves a loop may read its counters"),
     ("sink", "hoist", "what leaves for a rare path needs no register throughout the loop"),

@@ -5,6 +5,7 @@ pub(crate) mod abi;
 pub(crate) mod budget;
 mod config;
 pub(crate) mod duplex;
+pub(crate) mod heap;
 mod hvx;
 mod intrinsic;
 mod latency;

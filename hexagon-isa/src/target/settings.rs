@@ -23,6 +23,7 @@ switches! {
     Checkers "enable_checkers" false "Check SSA form after every pass, the register allocation, the meaning of the scheduled code, and every packet.",
     Hvx "has_hvx" false "Use the 128-byte vector unit, which some cores lack.",
     AssumeAligned "assume_aligned" false "Take every load and store to have the `aligned` flag. One that is not then faults.",
+    GuardedHeaps "has_guarded_heaps" false "Take heap accesses to have the form that Wasmtime's have, with clamped indices.",
     LongCalls "long_calls" false "Give every direct call a 32-bit range, not 8 MiB.",
     HardwareNan "enable_hardware_nan" false "Leave the all-ones NaN of Hexagon's arithmetic, which CLIF does not allow.",
     GenPredicate "enable_gen_predicate" true "Keep logic on comparison results in predicate registers.",

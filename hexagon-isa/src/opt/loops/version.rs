@@ -2,37 +2,45 @@
 //!
 //! An access that may be misaligned is aligned throughout if its first address and its step are. A
 //! trap on a counter passing a bound never fires if the counter's first and last values are within
-//! it. If all that holds, a copy of the loop runs with neither; if not, the loop itself does, so any
-//! trap comes exactly when it should. For inner counted loops that run to their count.
+//! it; nor does an access to a guarded heap then trap, or need its clamp. If all that holds, a copy of
+//! the loop runs with none of them; if not, the loop itself does, so any trap comes exactly when it
+//! should. For inner counted loops that run to their count.
 
 use super::guards::all_of;
 use super::note_product;
 use crate::analysis::trip_count::upper_bound;
-use crate::analysis::{Affine, CountedLoop, Defs, Induction, Linear};
+use crate::analysis::{Affine, Cfg, CountedLoop, Defs, Heaps, Induction, KnownBits, Linear};
 use crate::edit::{canonical_loops, close_regions};
-use crate::mir::{Env, Function, Inst};
+use crate::mir::{Block, Env, Function, Inst};
 use crate::target::{Op, Reg};
 use alloc::vec::Vec;
+use cranelift_codegen::FxHashSet;
 
 const MAX_BODY: usize = 256;
-const MAX_RANGES: usize = 6;
+const MAX_RANGES: usize = 8;
 /// With these limits a counter cannot go all the way round.
 const MAX_STEP: i32 = 1 << 12;
 const MAX_TRIPS: i32 = 1 << 19;
+const MAX_SPREAD: u32 = 1 << 29;
 
 fn is_check(inst: &Inst) -> bool {
     inst.guard.is_some() && inst.is_trap()
 }
 
-/// Code that cannot trap leaves out the `aligned` flag when it means to; WebAssembly never has it.
-fn is_likely_aligned(inst: &Inst) -> bool {
-    inst.access.unaligned && inst.access.trap.is_some()
+/// The alignment to test for, if any. Code that cannot trap leaves out the `aligned` flag when it
+/// means to; WebAssembly never has it.
+fn likely_alignment(inst: &Inst) -> Option<u8> {
+    let (access, bytes) = (inst.access, inst.row().bytes);
+    let alignment = access.likely_alignment(bytes).or(access.trap.map(|_| bytes));
+    alignment.filter(|&alignment| access.unaligned && alignment > 1)
 }
 
-pub(crate) fn run(func: &mut Function, env: &mut Env) {
-    let has_tests = |inst: &Inst| is_check(inst) || is_likely_aligned(inst);
+pub(crate) fn run(func: &mut Function, env: &mut Env) -> bool {
+    let has_tests = |inst: &Inst| {
+        is_check(inst) || likely_alignment(inst).is_some() || inst.access.heap_alignment.is_some()
+    };
     if !func.insts().any(has_tests) {
-        return;
+        return false;
     }
     let (cfg, loops) = canonical_loops(func);
     let defs = Defs::new(func);
@@ -46,35 +54,58 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) {
                 .is_ok_and(|this| !this.has_side_exits(func, &loops))
     });
     let chosen: Vec<usize> = chosen.collect();
+    if chosen.is_empty() {
+        return false;
+    }
     close_regions(func, chosen.iter().map(|&index| &loops.all[index].blocks[..]));
-    let defs = Defs::new(func);
+    func.sort_blocks();
+    let new_cfg = Cfg::of(func);
+    let facts = Facts {
+        defs: Defs::new(func),
+        heaps: Heaps::new(func, &new_cfg),
+        known: KnownBits::new(func, &new_cfg),
+    };
     for index in chosen {
-        let Ok(this) = CountedLoop::new(func, &cfg, &defs, &loops, index) else { continue };
-        let Some(mut induction) = Induction::new(func, &defs, &loops, index) else { continue };
+        let Ok(this) = CountedLoop::new(func, &cfg, &facts.defs, &loops, index) else { continue };
+        let Some(mut induction) = Induction::new(func, &facts.defs, &loops, index) else {
+            continue;
+        };
         let (mut tests, mut setup, mut reliefs) = (Tests::default(), Vec::new(), Vec::new());
         for &block in &this.blocks {
             for inst in func.blocks[block].insts.clone() {
                 note_product(func, &mut induction, &mut setup, &inst);
-                reliefs.push(tests.relieve(func, &defs, &induction, &inst));
+                reliefs.push(tests.relieve(func, &facts, &mut induction, &inst));
             }
         }
+        let idle_clamps = core::mem::take(&mut tests.idle_clamps);
         if let Some(holds) = tests.emit(func, &mut setup, &this.trips) {
             env.remark(
                 this.header,
                 format_args!("its alignment and bounds are tested once, before it"),
             );
-            split(func, &this, setup, holds, &reliefs);
+            let fast = split(func, &this, setup, holds, &reliefs, &idle_clamps);
+            if !idle_clamps.is_empty() && env.target.flags().enable_heap_access_spectre_mitigation()
+            {
+                // The branch that chose this copy may have been a guess.
+                func.blocks[fast].insts.insert(0, Inst::new(Op::Isync, &[], &[]));
+            }
         }
     }
     func.sort_blocks();
+    true
 }
 
 /// What the tests do for an instruction of the fast loop.
-#[derive(Clone, Copy, PartialEq)]
-enum Relief {
-    None,
-    Aligned,
-    Needless,
+#[derive(Clone, Copy, Default)]
+struct Relief {
+    alignment: Option<u8>,
+    cannot_trap: bool,
+}
+
+struct Facts {
+    defs: Defs,
+    heaps: Heaps,
+    known: KnownBits,
 }
 
 /// Counters that differ by a constant from `least` to `most`, and must not exceed `bound`.
@@ -90,6 +121,8 @@ struct Tests {
     /// Values, each with the bits that must be clear in it.
     aligned: Vec<(Linear, i32)>,
     ranges: Vec<Range>,
+    /// The results of the clamps that will change nothing.
+    idle_clamps: FxHashSet<Reg>,
 }
 
 impl Tests {
@@ -97,27 +130,44 @@ impl Tests {
     fn relieve(
         &mut self,
         func: &Function,
-        defs: &Defs,
-        induction: &Induction,
+        facts: &Facts,
+        induction: &mut Induction,
         inst: &Inst,
     ) -> Relief {
-        let relief = if is_likely_aligned(inst) {
-            let mask = i32::from(inst.row().bytes) - 1;
-            induction.of_address(inst).and_then(|at| self.align(at, mask)).map(|()| Relief::Aligned)
-        } else {
-            let guard = inst.guard.filter(|_| is_check(inst));
-            let bounded =
-                guard.and_then(|guard| upper_bound(func, defs, induction, guard.inverse()));
-            bounded
-                .and_then(|(counter, bound)| self.bound(counter, bound))
-                .map(|()| Relief::Needless)
+        let bounded = match inst.guard.filter(|_| is_check(inst)) {
+            Some(guard) => upper_bound(func, &facts.defs, induction, guard.inverse())
+                .and_then(|(counter, bound)| self.bound(counter, bound)),
+            None => self.bound_in_heap(func, facts, induction, inst),
         };
-        relief.unwrap_or(Relief::None)
+        let alignment = likely_alignment(inst).filter(|&alignment| {
+            let address = induction.of_alignment(inst, &facts.known, alignment);
+            address.and_then(|at| self.align(at, &facts.known, i32::from(alignment) - 1)).is_some()
+        });
+        Relief { alignment, cannot_trap: bounded.is_some() }
     }
 
-    fn align(&mut self, address: Affine, mask: i32) -> Option<()> {
+    fn bound_in_heap(
+        &mut self,
+        func: &Function,
+        facts: &Facts,
+        induction: &mut Induction,
+        inst: &Inst,
+    ) -> Option<()> {
+        let access = facts.heaps.access(func, &facts.defs, inst)?;
+        let size = induction.of(access.size).filter(|size| size.step == Linear::number(0))?.start;
+        let (counter, spread) = induction.of_index(access.index, &facts.known)?;
+        for more in [*spread.start(), spread.end().checked_add(access.reach)?] {
+            let start = counter.start.clone().plus(&Linear::number(more), 1);
+            self.bound(Affine { start, step: counter.step.clone() }, size.clone())?;
+        }
+        self.idle_clamps.insert(access.clamped);
+        induction.equate(access.clamped, access.index);
+        Some(())
+    }
+
+    fn align(&mut self, address: Affine, known: &KnownBits, mask: i32) -> Option<()> {
         let low_bits = [address.start, address.step].map(|mut value| {
-            value.terms.retain(|term| term.1 & mask != 0);
+            value.terms.retain(|term| known.trailing_zeros(term) < mask.count_ones());
             Linear { constant: value.constant & mask, ..value }
         });
         if low_bits.iter().any(|value| value.as_number().is_some_and(|number| number != 0)) {
@@ -139,7 +189,7 @@ impl Tests {
         }
         let offset = core::mem::take(&mut counter.start.constant);
         let is_near = |range: &Range| {
-            offset.abs_diff(range.least).max(offset.abs_diff(range.most)) < MAX_TRIPS as u32
+            offset.abs_diff(range.least).max(offset.abs_diff(range.most)) < MAX_SPREAD
         };
         match self
             .ranges
@@ -199,25 +249,38 @@ impl Tests {
     }
 }
 
-/// `reliefs` has an entry for each instruction of the loop.
+/// `reliefs` has an entry for each instruction of the loop. Returns the fast copy's preheader.
 fn split(
     func: &mut Function,
     this: &CountedLoop,
     mut tests: Vec<Inst>,
     holds: Reg,
     reliefs: &[Relief],
-) {
+    idle_clamps: &FxHashSet<Reg>,
+) -> Block {
     let trips = this.trips.build(func, &mut tests);
     let (fast, cloned) = this.copy(func, this.firsts.clone(), &this.trips);
     let mut reliefs = reliefs.iter();
     for &block in &this.blocks {
-        func.blocks[cloned.block(block)].insts.retain_mut(|inst| {
-            let relief = reliefs.next().copied();
-            inst.access.unaligned &= relief != Some(Relief::Aligned);
-            relief != Some(Relief::Needless)
+        let mut insts = core::mem::take(&mut func.blocks[cloned.block(block)].insts);
+        let mut originals = func.blocks[block].insts.iter().zip(&mut reliefs);
+        insts.retain_mut(|inst| {
+            let (original, relief) = originals.next().expect("the copy is exact");
+            if inst.op == Op::Clamp && idle_clamps.contains(&original.def()) {
+                *inst = Inst::copy(inst.def(), inst.uses()[0]).at(inst.loc);
+            }
+            if let Some(alignment) = relief.alignment {
+                // It is aligned only behind the test.
+                (inst.access.known_alignment, inst.access.can_move) = (alignment, false);
+                inst.access.unaligned = alignment < inst.row().bytes;
+            }
+            inst.access.trap.take_if(|_| relief.cannot_trap);
+            !(relief.cannot_trap && inst.is_trap())
         });
+        func.blocks[cloned.block(block)].insts = insts;
         func.blocks[block].cold = true;
     }
     let slow = this.choose(func, tests, Some(holds), fast, trips);
     func.blocks[slow].cold = true;
+    fast
 }

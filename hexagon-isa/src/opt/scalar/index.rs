@@ -9,13 +9,13 @@
 
 use crate::edit::{Rewriter, rewrite};
 use crate::mir::{Function, Inst};
-use crate::target::{AddressMode, Op, Reg};
+use crate::target::{AddressMode, Kind, Op, Reg};
 use smallvec::SmallVec;
 
 pub(crate) fn run(func: &mut Function) {
-    rewrite(func, |rewriter, inst| {
-        let indexed = indexed(rewriter, &inst);
-        rewriter.keep(indexed.unwrap_or(inst));
+    rewrite(func, |rewriter, inst| match indexed(rewriter, &inst) {
+        Some(indexed) => rewriter.keep(indexed),
+        None => rewriter.replace(&inst, after_clamp(rewriter, &inst).unwrap_or(inst)),
     });
 }
 
@@ -42,4 +42,19 @@ fn indexed(rewriter: &mut Rewriter, inst: &Inst) -> Option<Inst> {
     let regs: SmallVec<[Reg; 4]> =
         inst.defs().iter().copied().chain([base, index]).chain(inst.stored()).collect();
     Some(inst.replaced(op, &regs, &[shift]))
+}
+
+/// The address in a heap has other readers, on the way for a misaligned one. A load need not wait for it.
+fn after_clamp(rewriter: &Rewriter, inst: &Inst) -> Option<Inst> {
+    let is_heap_load = inst.access.heap_alignment.is_some() && inst.kind() == Kind::Load;
+    let op = inst.op.with_mode(AddressMode::Indexed).filter(|_| is_heap_load)?;
+    let (address, 0) =
+        inst.base_and_offset().filter(|_| inst.op.mode() == Some(AddressMode::Offset))?
+    else {
+        return None;
+    };
+    let sum = rewriter.def(address).filter(|sum| sum.is(Op::Add) && sum.is_movable())?;
+    let is_clamped = |&reg: &Reg| rewriter.def(reg).is_some_and(|def| def.is(Op::Minu));
+    let &[a, b] = sum.uses() else { return None };
+    sum.uses().iter().any(is_clamped).then(|| inst.replaced(op, &[inst.def(), a, b], &[0]))
 }

@@ -64,7 +64,9 @@ fn already_loaded(earlier: &Inst, load: &Inst) -> Option<Inst> {
     let &[result] = load.defs() else { return None };
     let plain = |inst: &Inst| inst.op.with_mode(AddressMode::Offset);
     let value = match earlier.kind() {
-        _ if load.kind() != Kind::Load || !result.is_virtual() => return None,
+        _ if load.kind() != Kind::Load || plain(load).is_none() || !result.is_virtual() => {
+            return None;
+        }
         Kind::Load if plain(earlier) == plain(load) => {
             return Some(Inst::copy(result, earlier.def()));
         }
@@ -73,7 +75,7 @@ fn already_loaded(earlier: &Inst, load: &Inst) -> Option<Inst> {
         }
         _ => return None,
     };
-    plain(load).map(|_| loaded_from(load, value))
+    Some(loaded_from(load, value))
 }
 
 /// An instruction that gives what `load` would, had `value` been stored where it reads.

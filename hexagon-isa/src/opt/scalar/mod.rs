@@ -2,6 +2,7 @@
 
 pub(crate) mod align;
 pub(crate) mod bit_tests;
+pub(crate) mod clamps;
 pub(crate) mod common_gep;
 pub(crate) mod cse;
 pub(crate) mod dead_code;

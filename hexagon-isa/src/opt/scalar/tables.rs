@@ -8,7 +8,7 @@
 //! The check goes if the index has too few bits to pass the end, as an interpreter's opcode has. Linear.
 
 use crate::analysis::{Cfg, Defs, KnownBits};
-use crate::mir::{Block, Edge, Exit, Function, Table};
+use crate::mir::{Block, Edge, Env, Exit, Function, Table};
 use crate::target::{Op, Reg};
 use core::iter::repeat_n;
 
@@ -31,6 +31,28 @@ pub(crate) fn run(func: &mut Function) -> bool {
     }
     func.sort_blocks();
     changed
+}
+
+/// The pass `clamp-tables`: a core that guesses the way past a range check reads the table's first entry.
+pub(crate) fn clamp(func: &mut Function, env: &mut Env) {
+    if !env.target.flags().enable_table_access_spectre_mitigation() {
+        return;
+    }
+    for position in 0..func.order.len() {
+        let block = func.order[position];
+        let data = &func.blocks[block];
+        let Exit::Branch(outside) = data.exit else { continue };
+        let switch = data.edges[1].target;
+        let check =
+            data.insts.iter().rfind(|inst| inst.defs() == [outside] && inst.is(Op::CmpGtuImm));
+        if let (Exit::Switch(..), Some(&check)) = (func.blocks[switch].exit, check) {
+            let index = check.uses()[0];
+            let safe = func.append(block, Op::MuxImmReg, &[outside, index], &[0]);
+            for load in func.blocks[switch].insts.iter_mut().filter(|inst| inst.accesses_memory()) {
+                load.map_uses(|reg| if reg == index { safe } else { reg });
+            }
+        }
+    }
 }
 
 /// A range check, whose edge 0 is the default, and the jump that it guards.

@@ -12,7 +12,8 @@
 //! likely to be misaligned on purpose, unless it is of a pair, which C often has on a word boundary,
 //! or stores a word, as the copy of a small struct does; and not even then if its address counts in bytes.
 
-use crate::analysis::{Defs, Ragged, Uses};
+use super::align::is_rare;
+use crate::analysis::{Atom, Frequencies, KnownBits, Linear, Loops, Ragged, Uses};
 use crate::edit::Renaming;
 use crate::mir::{Block, BlockData, Edge, Function, Inst, Regs};
 use crate::target::{Kind, Op, Reg};
@@ -20,35 +21,35 @@ use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
 
 const MAX_STRETCH: usize = 64;
+/// How many instructions back an address is followed.
+const MAX_STEPS: usize = 6;
 
 /// The alignment to test for. A pair that is only word-aligned takes two accesses, and so cannot
 /// be stored that way if a trap must leave memory untouched.
 fn wanted(inst: &Inst, ragged: &Ragged) -> Option<i32> {
     let alignment = match (inst.row().bytes, inst.access.trap) {
         _ if !inst.access.unaligned => None,
+        (bytes, _) if inst.access.heap_alignment.is_some() => {
+            inst.access.likely_alignment(bytes).map(i32::from)
+        }
         (_, None) if ragged.contains(inst.uses()[0]) => None,
         (8, Some(_)) if inst.kind() == Kind::Store => Some(8),
         (8, _) => Some(4),
         (4, _) if inst.kind() == Kind::Store => Some(4),
         (bytes, trap) => trap.map(|_| bytes.into()),
     };
-    alignment.filter(|&alignment| alignment > inst.access.known_alignment.into())
+    alignment.filter(|&alignment| alignment > inst.access.known_alignment.max(1).into())
 }
 
 pub(crate) fn run(func: &mut Function) {
-    if !func.insts().any(|inst| inst.access.unaligned) {
-        return;
-    }
-    let ragged = Ragged::find(func);
-    let is_wanted = |inst: &Inst| wanted(inst, &ragged).is_some();
-    let (defs, uses) = (Defs::new(func), Uses::new(func));
-    let moved =
-        func.insts().filter(|inst| inst.is(Op::AddImm) && defs.block(inst.uses()[0]).is_some());
-    let offsets: FxHashMap<Reg, (Reg, i32)> =
-        moved.map(|inst| (inst.def(), (inst.uses()[0], inst.imms[0]))).collect();
+    let (cfg, loops) = Loops::find(func);
+    let frequencies = Frequencies::new(func, &cfg, &loops);
+    let survey = Survey::new(func, KnownBits::new(func, &cfg));
+
+    let is_wanted = |inst: &Inst| wanted(inst, &survey.ragged).is_some();
     for position in 0..func.order.len() {
         let mut block = func.order[position];
-        if func.blocks[block].cold || !func.blocks[block].insts.iter().any(is_wanted) {
+        if is_rare(func, &frequencies, block) || !func.blocks[block].insts.iter().any(is_wanted) {
             continue;
         }
         let mut original = core::mem::take(&mut func.blocks[block]);
@@ -67,7 +68,7 @@ pub(crate) fn run(func: &mut Function) {
                 .last()
                 .map_or(1, |(last, _)| last + 1);
             func.blocks[block].insts.extend(&rest[..start]);
-            block = split(func, &uses, &ragged, &offsets, block, &rest[start..start + length]);
+            block = split(func, &survey, block, &rest[start..start + length]);
             rest = &rest[start + length..];
         }
         let data = &mut func.blocks[block];
@@ -80,38 +81,113 @@ pub(crate) fn run(func: &mut Function) {
     func.sort_blocks();
 }
 
+/// A sum that must be a multiple of `alignment` for an access to be aligned.
+struct Need {
+    sum: Linear,
+    alignment: i32,
+}
+
+struct Survey {
+    ragged: Ragged,
+    known: KnownBits,
+    uses: Uses,
+    /// The sums and clamps that registers are made by.
+    makers: FxHashMap<Reg, Inst>,
+}
+
+impl Survey {
+    fn new(func: &Function, known: KnownBits) -> Survey {
+        let is_sum = |inst: &&Inst| {
+            matches!(inst.op, Op::Add | Op::AddImm | Op::Sub | Op::Clamp)
+                && inst.is_plain()
+                && inst.is_movable()
+        };
+        let makers = func.insts().filter(is_sum).map(|inst| (inst.def(), *inst)).collect();
+        let mut survey =
+            Survey { ragged: Ragged::find(func, &known), known, uses: Uses::new(func), makers };
+        // A test may read a value of an earlier stretch.
+        for need in func.insts().filter_map(|inst| survey.need(inst)).collect::<Vec<_>>() {
+            need.sum.regs().for_each(|reg| survey.uses.add(reg, 1));
+        }
+        survey
+    }
+
+    /// `sum`, without what is a multiple of `alignment`.
+    fn doubtful(&self, mut sum: Linear, alignment: i32) -> Linear {
+        sum.terms.retain(|term| self.known.trailing_zeros(term) < alignment.ilog2());
+        Linear { constant: sum.constant & (alignment - 1), ..sum }
+    }
+
+    /// Follows the address back for as long as one register decides its alignment.
+    fn need(&self, inst: &Inst) -> Option<Need> {
+        let alignment = wanted(inst, &self.ragged)?;
+        let mut sum = Linear::of_address(inst)?;
+        sum.constant &= alignment - 1;
+        for _ in 0..MAX_STEPS {
+            let &[(Atom::Reg(reg), 1)] = &sum.terms[..] else { break };
+            let Some(maker) = self.makers.get(&reg) else { break };
+            let made = match maker.op {
+                // The bound is aligned, and so does no harm in the index's place.
+                Op::Clamp => (sum.constant == 0).then(|| Linear::reg(maker.uses()[0])),
+                _ => Linear::of_result(maker, |operand| Some(Linear::reg(operand))),
+            };
+            let made = made
+                .map(|made| self.doubtful(made.plus(&Linear::number(sum.constant), 1), alignment));
+            let Some(made) = made.filter(|made| made.terms.len() == 1) else { break };
+            sum = made;
+        }
+        Some(Need { sum, alignment })
+    }
+
+    /// Appends a test for the first of `insts`, and for all that it can take in too. Crosses those off `needs`.
+    fn test(
+        &self,
+        func: &mut Function,
+        block: Block,
+        names: &Renaming,
+        insts: &[Inst],
+        needs: &mut [Option<Need>],
+    ) -> Reg {
+        let alignment = needs[0].as_ref().map_or(1, |need| need.alignment);
+        let is_ready = |reg: Reg| !insts.iter().any(|inst| inst.changes(reg));
+        let (mut sums, mut out): (Vec<Linear>, _) = (Vec::new(), Vec::new());
+        for need in needs {
+            need.take_if(|need| {
+                let is_implied = |sum: &Linear| {
+                    self.doubtful(sum.clone().plus(&need.sum, -1), need.alignment)
+                        == Linear::number(0)
+                };
+                if need.alignment <= alignment && sums.iter().any(is_implied) {
+                    return true;
+                }
+                let joins = need.alignment == alignment && need.sum.regs().all(is_ready);
+                sums.extend(joins.then(|| need.sum.clone()));
+                joins
+            });
+        }
+        let renamed =
+            sums.iter().filter_map(|sum| sum.substitute(|reg| Some(Linear::reg(names.get(reg)))));
+        let values: Vec<Reg> = renamed.map(|sum| sum.build(func, &mut out)).collect();
+        let all = values.into_iter().reduce(|a, b| func.emit(&mut out, Op::Or, &[a, b], &[]));
+        func.blocks[block].insts.append(&mut out);
+        func.append(block, Op::BitsclrImm, all.as_slice(), &[alignment - 1])
+    }
+}
+
 /// Appends `stretch` to `fast`, and returns the block in which its two copies join. That block's
 /// parameters take the names of the results that are used later.
-fn split(
-    func: &mut Function,
-    uses: &Uses,
-    ragged: &Ragged,
-    offsets: &FxHashMap<Reg, (Reg, i32)>,
-    mut fast: Block,
-    stretch: &[Inst],
-) -> Block {
+fn split(func: &mut Function, survey: &Survey, mut fast: Block, stretch: &[Inst]) -> Block {
     let [mut fast_names, mut slow_names] = [(); 2].map(|()| Renaming::default());
     let mut slow: Option<Block> = None;
-    // Each says that a register plus an offset has an alignment.
-    let mut tested: Vec<(Reg, i32, i32)> = Vec::new();
+    let mut needs: Vec<Option<Need>> = stretch.iter().map(|inst| survey.need(inst)).collect();
     for (index, inst) in stretch.iter().enumerate() {
         let mut quick = *inst;
-        if let (Some(alignment), Some((base, offset))) =
-            (wanted(inst, ragged), inst.base_and_offset())
-        {
-            let (root, more) = offsets.get(&base).copied().unwrap_or((base, 0));
-            let place = offset.wrapping_add(more);
-            if !tested.iter().any(|&(reg, at, known)| {
-                reg == root && known >= alignment && place.wrapping_sub(at) % alignment == 0
-            }) {
-                tested.push((root, place, alignment));
-                let mut address = fast_names.get(base);
-                if offset % alignment != 0 {
-                    address = func.append(fast, Op::AddImm, &[address], &[offset]);
-                }
-                let is_aligned = func.append(fast, Op::BitsclrImm, &[address], &[alignment - 1]);
+        if let Some(alignment) = wanted(inst, &survey.ragged) {
+            if needs[index].is_some() {
+                let is_aligned =
+                    survey.test(func, fast, &fast_names, &stretch[index..], &mut needs[index..]);
                 let (onward, entry) = (func.new_block(false), func.new_block(true));
-                let live = live_after(func, uses, &stretch[..index]);
+                let live = live_after(func, &survey.uses, &stretch[..index]);
                 let edge = |names: &Renaming| Edge {
                     target: entry,
                     args: live.iter().map(|&reg| names.get(reg)).collect(),
@@ -134,7 +210,7 @@ fn split(
             block.into_iter().for_each(|block| func.blocks[block].insts.push(copy));
         }
     }
-    let (join, live) = (func.new_block(false), live_after(func, uses, stretch));
+    let (join, live) = (func.new_block(false), live_after(func, &survey.uses, stretch));
     for (block, names) in
         [(fast, fast_names)].into_iter().chain(slow.map(|slow| (slow, slow_names)))
     {

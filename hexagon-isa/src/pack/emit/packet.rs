@@ -15,7 +15,13 @@ const LOOP_END: u32 = 0x8000;
 const LAST: u32 = 0xc000;
 
 fn encodable(inst: Inst) -> Inst {
-    if inst.is_trap() { inst.replaced(Op::LoadWAbsolute, &[Reg::SCRATCH], &[1]) } else { inst }
+    match inst.op {
+        Op::Trap => inst.replaced(Op::LoadWAbsolute, &[Reg::SCRATCH], &[1]),
+        Op::StartFifo => {
+            inst.replaced(Op::LoadFifo, &[inst.def(), inst.def(), inst.uses()[0]], &inst.imms)
+        }
+        _ => inst,
+    }
 }
 
 fn words(items: &[Placed]) -> SmallVec<[Word; 4]> {

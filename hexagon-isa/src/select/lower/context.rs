@@ -3,7 +3,8 @@
 use super::Lowering;
 use crate::mir::{self, Access, Area, Guard, Link, Reference, Symbol};
 use crate::target::abi::{class_of, is_hvx_type};
-use crate::target::{AddressMode, Class, Op, Reg, Routine};
+use crate::target::settings::Switch;
+use crate::target::{AddressMode, Class, Op, Reg, Routine, heap};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::immediates::Offset32;
@@ -88,11 +89,13 @@ impl Lowering<'_> {
     fn access(&self, flags: MemFlags) -> Access {
         let flags = self.clif.dfg.mem_flags[flags];
         let region = flags.alias_region().and_then(|region| u16::try_from(region.index()).ok());
-        Access {
-            area: region.map_or(Area::Any, Area::Region),
-            trap: flags.trap_code(),
-            ..Access::default()
-        }
+        let area = region.map_or(Area::Any, Area::Region);
+        let hint = flags
+            .trap_code()
+            .and_then(heap::alignment_hint)
+            .filter(|_| self.target.is_on(Switch::GuardedHeaps));
+        let trap = hint.map_or(flags.trap_code(), |_| Some(TrapCode::HEAP_OUT_OF_BOUNDS));
+        Access { area, trap, heap_alignment: hint, ..Access::default() }
     }
 
     /// What is known of a load or store that is not atomic.
@@ -293,6 +296,10 @@ impl Context for Lowering<'_> {
 
     fn bits(&mut self, ty: Type) -> i32 {
         ty.bits() as i32
+    }
+
+    fn has_guarded_heaps(&mut self) -> bool {
+        self.target.is_on(Switch::GuardedHeaps)
     }
 
     fn cpu_has(&mut self, version: u8) -> bool {

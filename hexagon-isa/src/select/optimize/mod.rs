@@ -1,5 +1,6 @@
 //! Runs Cranelift's own passes, and keeps them from the input that they get wrong.
 
+mod cells;
 mod disguise;
 mod memory;
 
@@ -58,6 +59,9 @@ fn assume_aligned(func: &mut Function) -> Result<(), Error> {
 }
 
 fn run_egraph(target: &Target, context: &mut Context) -> Result<(), Error> {
+    if target.flags().enable_alias_analysis() {
+        cells::promote(context);
+    }
     let disguised = disguise::put_on(&mut context.func);
     let fences = if target.flags().enable_alias_analysis() {
         memory::keep_stores_before_cycles(context);

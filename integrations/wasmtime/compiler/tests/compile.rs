@@ -23,7 +23,14 @@ fn succeed(folder: &Path, words: &[&str]) -> String {
 fn listing(module: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     let succeed = |words: &[&str]| succeed(folder.path(), words);
-    succeed(&[COMPILER, "compile", &format!("{TESTS}/{module}"), "module", "enable_checkers=true"]);
+    succeed(&[
+        COMPILER,
+        "compile",
+        &format!("{TESTS}/{module}"),
+        "-o",
+        "module",
+        "--set=enable_checkers",
+    ]);
     succeed(&["llvm-objcopy-22", "--dump-section=.text=text", "module", "copy"]);
 
     // The text is all packets, up to the zeros that fill its page.
@@ -60,7 +67,8 @@ fn bad_input_is_an_error_and_writes_nothing() {
         (&good, "cpu=v5", "v66"),
         (&good, "enable_nan_canonicalization=false", "cannot be disabled"),
     ] {
-        let output = run(folder.path(), &[COMPILER, "compile", module, "out", setting]);
+        let output =
+            run(folder.path(), &[COMPILER, "compile", module, "-o", "out", "--set", setting]);
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(1) && errors.contains(message), "{errors}");
         assert!(!folder.path().join("out").exists());

@@ -1,11 +1,12 @@
 //! Counts the packets that a benchmark kernel executes.
 
-use wasmtime::{Instance, Module, Result};
+use wasmtime::{Instance, Module, Result, Store};
 
 /// Calls `setup`, `run` and `check`, and prints the checksum and the packets in `run`. Those
 /// include Wasmtime's way in and out.
 pub fn measure(module: &Module) -> Result<()> {
-    let mut store = crate::store::new(module.engine(), ());
+    let mut store = Store::new(module.engine(), ());
+    crate::misalignment::make_fatal(&mut store);
     let instance = Instance::new(&mut store, module, &[])?;
     let setup = instance.get_typed_func::<(), ()>(&mut store, "setup")?;
     let run = instance.get_typed_func::<(), ()>(&mut store, "run")?;

@@ -1,8 +1,10 @@
 //! Wasmtime on Hexagon, for modules that were compiled ahead of time.
 
-use hexagon_wasmtime_runtime::{load_precompiled, run};
 use std::process::ExitCode;
+use wasmtime::Module;
 
+#[expect(unsafe_code)]
 fn main() -> ExitCode {
-    run(|_| {}, load_precompiled)
+    // SAFETY: the file is native code, which the user trusts as they would any program they run.
+    hexagon_wasmtime_runtime::run(|engine, path| unsafe { Module::deserialize_file(engine, path) })
 }

@@ -1,0 +1,3 @@
+fn main() -> wasmtime::Result<()> {
+    hexagon_wasmtime_scripts::run()
+}

@@ -1,0 +1,50 @@
+;; What the removal of bounds checks must keep.
+
+(module
+  (memory $small 1 400)
+  (memory $large 80)
+
+  ;; The second index wraps below zero, though the first was in bounds.
+  (func (export "before") (param i32) (result i32)
+    (i32.add (i32.load (local.get 0)) (i32.load offset=8 (i32.sub (local.get 0) (i32.const 4)))))
+  (func (export "after") (param i32) (result i32)
+    (i32.store (local.get 0) (i32.const 5))
+    (i32.load (i32.add (local.get 0) (i32.const 65532))))
+  ;; An index that suits one memory says nothing of the other.
+  (func (export "both") (param i32) (result i32)
+    (i32.add (i32.load $large (local.get 0)) (i32.load $small (local.get 0))))
+  (func (export "far") (param i32) (result i32) (i32.load $large offset=5000000 (local.get 0)))
+  (func (export "store_packed") (param i32) (i64.store align=1 (local.get 0) (i64.const -1)))
+  (func (export "store_words") (param i32) (i64.store align=4 (local.get 0) (i64.const -1)))
+  (func (export "load") (param i32) (result i32) (i32.load (local.get 0)))
+  (func (export "fill") (param $at i32) (param $count i32)
+    (loop
+      (i32.store8 offset=1 (local.get $at) (i32.const 9))
+      (local.set $at (i32.add (local.get $at) (i32.const 1)))
+      (br_if 0 (local.tee $count (i32.sub (local.get $count) (i32.const 1))))))
+  ;; The memory outgrows its reservation, and so moves, between two accesses.
+  (func (export "move") (param i32) (result i32)
+    (i32.store (local.get 0) (i32.const 41))
+    (drop (memory.grow (i32.const 399)))
+    (i32.store offset=26000000 (local.get 0) (i32.const 1))
+    (i32.add (i32.load (local.get 0)) (i32.load offset=26000000 (local.get 0)))))
+
+(assert_return (invoke "before" (i32.const 4)) (i32.const 0))
+(assert_trap (invoke "before" (i32.const 0)) "out of bounds")
+(assert_return (invoke "after" (i32.const 0)) (i32.const 0))
+(assert_trap (invoke "after" (i32.const 4)) "out of bounds")
+(assert_return (invoke "load" (i32.const 4)) (i32.const 5))
+(assert_trap (invoke "both" (i32.const 5242876)) "out of bounds")
+(assert_trap (invoke "both" (i32.const 65536)) "out of bounds")
+(assert_return (invoke "far" (i32.const 242876)) (i32.const 0))
+(assert_trap (invoke "far" (i32.const 242877)) "out of bounds")
+(assert_trap (invoke "far" (i32.const -5000000)) "out of bounds")
+(assert_trap (invoke "store_packed" (i32.const 65529)) "out of bounds")
+(assert_trap (invoke "store_words" (i32.const 65532)) "out of bounds")
+(assert_return (invoke "load" (i32.const 65532)) (i32.const 0))
+(assert_trap (invoke "fill" (i32.const -1) (i32.const 100)) "out of bounds")
+(assert_return (invoke "fill" (i32.const 65434) (i32.const 100)))
+(assert_return (invoke "load" (i32.const 65532)) (i32.const 0x00090909))
+(assert_trap (invoke "fill" (i32.const 65436) (i32.const 100)) "out of bounds")
+(assert_return (invoke "load" (i32.const 65532)) (i32.const 0x09090909))
+(assert_return (invoke "move" (i32.const 8)) (i32.const 42))
