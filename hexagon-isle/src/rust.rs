@@ -1,6 +1,6 @@
 //! Writes the table as Rust: the `Op` enum, and a `Row` for each of its values.
 
-use crate::meaning;
+use crate::meaning::analysis;
 use crate::table::{FLAGS, Immediate, Register, Row, Token, camel_case};
 use std::collections::BTreeSet;
 
@@ -116,31 +116,6 @@ impl Table<'_> {
         list(joined, |pair| pair)
     }
 
-    /// The row that has one more word, its last operand, in place of the immediate.
-    fn register_form<'r>(&self, row: &'r Row) -> Option<&'r str> {
-        let stem = row.name.strip_suffix("_imm").filter(|_| row.imms.len() == 1)?;
-        let other = self.rows.iter().find(|other| other.name == stem)?;
-        let (last, rest) = other.uses.split_last()?;
-        let same_rest = rest.iter().map(|reg| reg.class).eq(row.uses.iter().map(|reg| reg.class));
-        (other.imms.is_empty() && last.class == "Word" && same_rest && other.defs == row.defs)
-            .then_some(stem)
-    }
-
-    /// The immediates for which `row` equals its register form, as a range.
-    fn agrees(&self, row: &Row) -> Result<String, String> {
-        let Some(text) = row.get("agrees") else { return Ok("i32::MIN..=i32::MAX".into()) };
-        if self.register_form(row).is_none() {
-            return Err(format!("{}: `agrees` needs a register form", row.name));
-        }
-        match text.split_at_checked(1).map(|(sign, bits)| (sign, bits.parse::<u32>())) {
-            Some(("u", Ok(bits @ 1..32))) => Ok(format!("0..={}", (1u32 << bits) - 1)),
-            Some(("s", Ok(bits @ 1..32))) => {
-                Ok(format!("{}..={}", -1 << (bits - 1), (1 << (bits - 1)) - 1))
-            }
-            _ => Err(format!("{}: `agrees={text}` is not like `u8` or `s16`", row.name)),
-        }
-    }
-
     fn entry(&self, row: &Row) -> Result<String, String> {
         let operands: Vec<&Register> = row.defs.iter().chain(&row.uses).collect();
         let regs = list(operands.iter().enumerate(), |(index, register)| {
@@ -166,10 +141,13 @@ impl Table<'_> {
         let slots: u32 =
             row.get("slots").unwrap_or("").bytes().map(|slot| 1 << (slot - b'0')).sum();
         let fused = self.rows.iter().filter(|other| other.get("fuses") == Some(&row.name));
-        let means = row.get("means").map(|text| meaning::translate(row, text)).transpose()?;
+        let register_form = row.register_form(self.rows);
+        if row.has("agrees") && register_form.is_none() {
+            return Err(format!("{}: `agrees` needs a register form", row.name));
+        }
         let with_immediate = self.rows.iter().find(|other| {
             other.name.strip_suffix("_imm") == Some(&row.name)
-                && self.register_form(other).is_some()
+                && other.register_form(self.rows).is_some()
         });
         let hex = |letter| format!("{:#x}", row.mask(letter));
         let has_ties = row.uses.iter().any(|read| row.defs.contains(read));
@@ -199,12 +177,12 @@ impl Table<'_> {
             ("opposite", option(row.get("opposite").map(op))),
             ("fused_jumps", format!("&[{}]", list(fused, |other| op(&other.name)))),
             ("joined", format!("&[{}]", self.joined(row))),
-            ("register_form", option(self.register_form(row).map(op))),
+            ("register_form", option(register_form.map(|other| op(&other.name)))),
             ("immediate_form", option(with_immediate.map(|other| op(&other.name)))),
-            ("agrees", self.agrees(row)?),
+            ("agrees", format!("{:?}", row.agrees()?)),
             ("fixed", option(row.get("fixed").map(Into::into))),
             ("addressing", option(self.addressing(row))),
-            ("means", option(means.map(|rust| format!("&{rust}")))),
+            ("means", option(analysis::translate(row).map(|rust| format!("&{rust}")))),
         ];
         let fields = list(fields, |(name, value)| format!("{name}: {value}"));
         let flags = list(FLAGS, |flag| format!("{flag}: {}", row.has(flag)));

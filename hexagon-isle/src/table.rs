@@ -1,6 +1,9 @@
 //! Reads the instruction table. `table/README.md` gives the format.
 
+use crate::bits::Bits;
+use crate::meaning::Call;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 pub const KINDS: &[&str] = &[
@@ -38,21 +41,53 @@ const KEYS: &[&str] = &[
     "unnamed",
 ];
 
+/// A register operand.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Register {
+    /// Its letter in the syntax.
     pub letter: char,
-    pub class: &'static str,
-    pub new_value: bool,
+    pub(crate) class: &'static str,
+    pub(crate) new_value: bool,
 }
 
+impl Register {
+    /// How many bits it holds.
+    pub fn width(&self) -> u32 {
+        match self.class {
+            "Pred" => 8,
+            "Word" | "Loop" => 32,
+            "Pair" => 64,
+            "VectorPred" => 128,
+            "Vector" => 1024,
+            _ => 2048,
+        }
+    }
+}
+
+/// An immediate operand.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Immediate {
+    /// `i` or `I`.
     pub letter: char,
-    pub signed: bool,
-    pub bits: u32,
-    pub scale: u32,
+    pub(crate) signed: bool,
+    pub(crate) bits: u32,
+    pub(crate) scale: u32,
+    /// Whether an extender can widen it to any word.
     pub extendable: bool,
-    pub pc_relative: bool,
+    pub(crate) pc_relative: bool,
+}
+
+impl Immediate {
+    /// Whether the field holds the word `value` with no extender.
+    pub fn fits(&self, value: &Bits) -> Bits {
+        let span = values(self.signed, self.bits + self.scale);
+        &value.within(span) & &(value & &value.like((1 << self.scale) - 1)).is(0)
+    }
+}
+
+fn values(signed: bool, bits: u32) -> RangeInclusive<i64> {
+    let least = if signed { -1 << (bits - 1) } else { 0 };
+    least..=least + (1 << bits) - 1
 }
 
 #[derive(Clone, PartialEq)]
@@ -64,41 +99,74 @@ pub enum Token {
     Mark(&'static str),
 }
 
+/// One instruction.
 pub struct Row {
+    /// The first cell.
     pub name: String,
     /// Bit 31 first, and empty for a pseudo-instruction.
     pattern: Vec<char>,
-    pub syntax: String,
-    pub tokens: Vec<Token>,
+    pub(crate) syntax: String,
+    pub(crate) tokens: Vec<Token>,
+    /// The registers that it writes.
     pub defs: Vec<Register>,
+    /// The registers that it reads.
     pub uses: Vec<Register>,
+    /// Its immediates.
     pub imms: Vec<Immediate>,
+    pub(crate) meaning: Option<Call>,
     attributes: BTreeMap<String, String>,
 }
 
 impl Row {
+    /// The value of an attribute.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.attributes.get(key).map(String::as_str)
     }
 
+    /// Whether it has an attribute.
     pub fn has(&self, key: &str) -> bool {
         self.attributes.contains_key(key)
     }
 
-    pub fn kind(&self) -> &'static str {
+    /// The size of its access to memory, or 0.
+    pub fn bytes(&self) -> u32 {
+        self.get("bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0)
+    }
+
+    /// The one of `rows` that has one more word, its last operand, in place of the immediate.
+    pub fn register_form<'r>(&self, rows: &'r [Row]) -> Option<&'r Row> {
+        let stem = self.name.strip_suffix("_imm").filter(|_| self.imms.len() == 1)?;
+        let other = rows.iter().find(|other| other.name == stem)?;
+        let (last, rest) = other.uses.split_last()?;
+        let same_rest = rest.iter().map(|reg| reg.class).eq(self.uses.iter().map(|reg| reg.class));
+        (other.imms.is_empty() && last.class == "Word" && same_rest && other.defs == self.defs)
+            .then_some(other)
+    }
+
+    /// The immediates for which it equals its register form.
+    pub fn agrees(&self) -> Result<RangeInclusive<i64>, String> {
+        let text = self.get("agrees").unwrap_or("s32");
+        match text.split_at_checked(1).map(|(sign, bits)| (sign, bits.parse())) {
+            Some(("u", Ok(bits @ 1..32))) => Ok(values(false, bits)),
+            Some(("s", Ok(bits @ 1..=32))) => Ok(values(true, bits)),
+            _ => Err(format!("{}: `agrees={text}` is not like `u8` or `s16`", self.name)),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> &'static str {
         KINDS.iter().find(|kind| self.has(kind)).expect("checked when the row was read")
     }
 
-    pub fn is_pure(&self) -> bool {
+    pub(crate) fn is_pure(&self) -> bool {
         matches!(self.kind(), "alu" | "slow" | "multiply" | "float")
     }
 
     /// The bits that the pattern gives to `letter`.
-    pub fn mask(&self, letter: char) -> u32 {
+    pub(crate) fn mask(&self, letter: char) -> u32 {
         pattern_mask(&self.pattern, letter)
     }
 
-    pub fn is_guarded(&self) -> bool {
+    pub(crate) fn is_guarded(&self) -> bool {
         self.tokens.contains(&Token::Mark("Guard"))
     }
 
@@ -123,6 +191,7 @@ impl Row {
     }
 }
 
+/// A row's name as `Op` has it.
 pub fn camel_case(name: &str) -> String {
     name.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }
@@ -178,6 +247,7 @@ fn row(line: &str, section: &str) -> Result<Row, String> {
         defs: Vec::new(),
         uses: Vec::new(),
         imms: Vec::new(),
+        meaning: None,
         attributes: attributes.map(|(key, value)| (key.into(), value.into())).collect(),
     };
     for token in &row.tokens {
@@ -199,6 +269,7 @@ fn row(line: &str, section: &str) -> Result<Row, String> {
     if row.has("store") && row.uses.first().is_some_and(|first| first.class == "VectorPred") {
         row.uses.swap(0, 1);
     }
+    row.meaning = row.get("means").map(Call::parse).transpose()?;
     row.check().map(|()| row)
 }
 

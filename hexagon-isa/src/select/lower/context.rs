@@ -356,6 +356,10 @@ impl Context for Lowering<'_> {
         (value & value.wrapping_add(1) == 0).then(|| value.count_ones() as i32)
     }
 
+    fn whole_bytes(&mut self, bits: i32) -> Option<i32> {
+        (bits % 8 == 0 && (8..64).contains(&bits)).then_some(bits / 8)
+    }
+
     fn fits(&mut self, op: &Op, value: i32) -> bool {
         op.row().fits(&[value])
     }
@@ -509,10 +513,6 @@ impl Context for Lowering<'_> {
 
     fn pooled(&mut self, constant: Constant) -> Reg {
         self.load_pooled(constant)
-    }
-
-    fn whole_bytes(&mut self, bits: i32) -> Option<i32> {
-        (bits % 8 == 0 && (8..64).contains(&bits)).then_some(bits / 8)
     }
 
     // HVX.
