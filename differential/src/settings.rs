@@ -22,6 +22,7 @@ pub fn random(seed: u64) -> Vec<String> {
     let others = [
         (8, "opt_level=none"),
         (10, "opt_level=speed_and_size"),
+        (16, "regalloc_algorithm=single_pass"),
         (8, "cpu=v66"),
         (6, "is_pic"),
         (4, FRAME_POINTERS),

@@ -79,13 +79,16 @@ fn coverage_lists_what_a_run_leaves_out() {
         (coverage.idle_passes(), coverage.unused_rows())
     };
     let (passes, rows) = cover(&[]);
-    let scalar = passes.iter().filter(|name| !name.ends_with("-hvx"));
+    let of_heaps = ["implied-checks", "clamps"];
+    let scalar = passes.iter().filter(|name| !name.ends_with("-hvx") && !of_heaps.contains(name));
     assert!(scalar.count() < 8 && !passes.contains(&"hardware-loops"), "{passes:?}");
     assert!(!rows.contains(&"loop0") && rows.contains(&"icinva"), "{rows:?}");
     // With no hardware loop the vectoriser runs, and finds nothing to do.
     let (passes, rows) = cover(&["--set", "enable_hardware_loops=false"]);
     assert!(passes.contains(&"hardware-loops") && passes.contains(&"vectorize"), "{passes:?}");
     assert!(rows.contains(&"loop0") && !rows.contains(&"add"), "{rows:?}");
+    let (passes, _) = cover(&["--set", "has_guarded_heaps"]);
+    assert!(!of_heaps.iter().any(|name| passes.contains(name)), "{passes:?}");
 }
 
 #[test]

@@ -52,8 +52,10 @@ impl Cfg {
             let mut shape = cfg.shape.iter();
             describe(func, |number| shape.next() == Some(&(number as u32)))
         };
-        let cfg = last.take().filter(still_holds).unwrap_or_else(|| Rc::new(Cfg::new(func)));
-        last.insert(cfg).clone()
+        let kept = last.take().and_then(|kept| kept.downcast().ok());
+        let cfg = kept.filter(still_holds).unwrap_or_else(|| Rc::new(Cfg::new(func)));
+        *last = Some(cfg.clone());
+        cfg
     }
 
     fn new(func: &Function) -> Cfg {

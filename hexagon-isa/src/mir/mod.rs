@@ -20,12 +20,12 @@ pub use observer::Observer;
 pub(crate) use packets::{Packet, Placed, Trace};
 pub(crate) use phase::Phase;
 
-use crate::analysis::Cfg;
 use crate::compiled::StackMapEntry;
 use crate::target::{Class, Op, Reg, RegSet, RelocTarget};
 use alloc::rc::Rc;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::any::Any;
 use core::cell::RefCell;
 use core::num::NonZeroU16;
 use cranelift_codegen::entity::{EntityRef, PrimaryMap, entity_impl};
@@ -213,7 +213,7 @@ pub(crate) struct Function {
     /// The packets, once they are made.
     pub traces: Vec<Trace>,
     /// For `Cfg::of`.
-    pub last_cfg: RefCell<Option<Rc<Cfg>>>,
+    pub last_cfg: RefCell<Option<Rc<dyn Any>>>,
     groups: u16,
     /// For each virtual unit, the register that it is or is half of.
     owners: Vec<Reg>,

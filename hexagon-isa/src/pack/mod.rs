@@ -6,6 +6,7 @@ pub(crate) mod combine;
 pub(crate) mod copies;
 pub(crate) mod edge_moves;
 pub(crate) mod emit;
+mod greedy;
 pub(crate) mod layout;
 pub(crate) mod propagate;
 pub(crate) mod relax;

@@ -44,7 +44,7 @@ pub(crate) fn run(func: &mut Function) {
 struct Copies {
     /// Each register that equals an older one.
     regs: SmallVec<[(Reg, Reg); 6]>,
-    /// Each spill slot, by offset, that equals a register. A slot is always accessed whole.
+    /// Each spill slot, by offset, that equals a register.
     slots: SmallVec<[(i32, Reg); 4]>,
 }
 
@@ -70,7 +70,14 @@ impl Copies {
     /// Rewrites `inst`, takes note of it, and says whether it is still needed.
     fn forward(&mut self, func: &Function, inst: &mut Inst, fixed: RegSet) -> bool {
         let slot = (inst.access.area == Area::Spill).then_some(inst.imms[0]);
-        if let Some(&(_, reg)) = self.slots.iter().find(|entry| Some(entry.0) == slot) {
+        let bytes = u32::from(inst.row().bytes);
+        let is_same = |entry: &&(i32, Reg)| Some(entry.0) == slot && entry.1.spill_bytes() == bytes;
+        let overlaps = |&(offset, reg): &(i32, Reg)| {
+            slot.is_some_and(|slot| {
+                slot < offset + reg.spill_bytes() as i32 && offset < slot + bytes as i32
+            })
+        };
+        if let Some(&(_, reg)) = self.slots.iter().find(is_same) {
             match inst.stored() {
                 Some(value) if self.source(value) == self.source(reg) => return false,
                 Some(_) => {}
@@ -94,7 +101,7 @@ impl Copies {
         if !self.regs.is_empty() || !self.slots.is_empty() {
             let written = func.writes(inst);
             self.regs.retain(|copy| !written.touches(copy.0) && !written.touches(copy.1));
-            self.slots.retain(|entry| !written.touches(entry.1) && Some(entry.0) != slot);
+            self.slots.retain(|entry| !written.touches(entry.1) && !overlaps(entry));
         }
         self.regs.extend(copied.map(|from| (inst.def(), from)));
         if let (true, &[high, low]) = (inst.is(Op::Combine), inst.uses()) {

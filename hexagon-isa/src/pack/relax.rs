@@ -23,7 +23,7 @@ const EXACT_ROUNDS: u32 = 3;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     let (target, mut scheduler) = (env.target, Scheduler::default());
-    let mut drafts = drafts(func);
+    let mut drafts = drafts(func, target.optimizing());
     let traces = drafts.iter_mut().map(|draft| Trace {
         packets: draft.schedule(func, target, &mut scheduler),
         blocks: core::mem::take(&mut draft.blocks),
@@ -32,7 +32,7 @@ pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
     let mut traces: Vec<Trace> = traces.collect();
     pad(&mut traces, target.flags().bb_padding_log2_minus_one());
     for round in 0u32.. {
-        assign_offsets(&mut traces, target.is_on(Switch::Duplexes))?;
+        assign_offsets(&mut traces, target.optimizing() && target.is_on(Switch::Duplexes))?;
         let labels = Labels::new(func, &traces);
         let mut settled = true;
         for (trace, draft) in traces.iter_mut().zip(&mut drafts) {

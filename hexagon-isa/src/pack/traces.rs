@@ -5,6 +5,7 @@
 //! goes, or into the branch's own packet under the opposite guard. It may move down past a branch
 //! whose target does not need it.
 
+use super::greedy;
 use crate::analysis::{Cfg, PhysicalLiveness, Pred};
 use crate::mir::{Block, Exit, Function, Guard, HardwareLoop, Inst, Link, Packet};
 use crate::schedule::{Bundle, Exits, Policy, Scheduler, WINDOW};
@@ -34,9 +35,18 @@ struct Live {
     frees_guard: bool,
 }
 
-pub(super) fn drafts(func: &Function) -> Vec<Draft> {
+/// Only the list scheduler needs liveness, so there is none unless `optimizing`.
+pub(super) fn drafts(func: &Function, optimizing: bool) -> Vec<Draft> {
     let cfg = Cfg::of(func);
-    let liveness = PhysicalLiveness::new(func, func.frame.reserved());
+    let liveness = optimizing.then(|| PhysicalLiveness::new(func, func.frame.reserved()));
+    let finish = |trace: &mut Draft, block: Block, next: Option<Block>| match &liveness {
+        Some(liveness) => {
+            let live_out =
+                next.map_or_else(|| liveness.live_out(func, block), |next| liveness.live_in(next));
+            core::mem::take(trace).with_liveness(func, liveness, live_out)
+        }
+        None => core::mem::take(trace),
+    };
     let mut traces = Vec::new();
     let mut trace = Draft::default();
     // A block that only returns is not needed if all that lead to it can do that themselves.
@@ -88,11 +98,11 @@ pub(super) fn drafts(func: &Function) -> Vec<Draft> {
                 None
             }
         };
-        let mut live_out = liveness.live_out(func, block);
+        let mut runs_into = None;
         let is_sealed = matches!(data.exit, Exit::EndLoop(_) | Exit::Invoke);
         if let Some(target) = falls_to.take_if(|&mut target| Some(target) != next) {
             if is_sealed {
-                traces.push(core::mem::take(&mut trace).with_liveness(func, &liveness, live_out));
+                traces.push(finish(&mut trace, block, runs_into));
             }
             trace
                 .insts
@@ -101,9 +111,9 @@ pub(super) fn drafts(func: &Function) -> Vec<Draft> {
             if cfg.preds(next).len() == 1 {
                 continue;
             }
-            live_out = liveness.live_in(next);
+            runs_into = Some(next);
         }
-        traces.push(core::mem::take(&mut trace).with_liveness(func, &liveness, live_out));
+        traces.push(finish(&mut trace, block, runs_into));
     }
     traces
 }
@@ -191,21 +201,10 @@ impl Draft {
         target: &Target,
         scheduler: &mut Scheduler,
     ) -> Vec<Packet> {
-        let mut bundles: Vec<Bundle> = Vec::with_capacity(self.insts.len() / 2 + 1);
-        let mut start = 0;
-        while start < self.insts.len() {
-            if self.insts[start].op == Op::SequencePoint {
-                start += 1;
-                continue;
-            }
-            let end = self.window_end(start, target);
-            let first = bundles.len();
-            self.schedule_window(func, target, scheduler, start..end, &mut bundles);
-            for item in bundles[first..].iter_mut().flat_map(|bundle| &mut bundle.items) {
-                item.origin += start as u32;
-            }
-            start = end;
-        }
+        let mut bundles = match target.optimizing() {
+            true => self.by_list_scheduler(func, target, scheduler),
+            false => greedy::pack(&self.insts, target.is_on(Switch::Packetizer)),
+        };
         let is_unfit = |last: &Bundle| {
             last.has_branch()
                 || last
@@ -228,6 +227,30 @@ impl Draft {
             last.ends_loop = self.ends_loop;
         }
         packets
+    }
+
+    fn by_list_scheduler(
+        &self,
+        func: &Function,
+        target: &Target,
+        scheduler: &mut Scheduler,
+    ) -> Vec<Bundle> {
+        let mut bundles: Vec<Bundle> = Vec::with_capacity(self.insts.len() / 2 + 1);
+        let mut start = 0;
+        while start < self.insts.len() {
+            if self.insts[start].op == Op::SequencePoint {
+                start += 1;
+                continue;
+            }
+            let end = self.window_end(start, target);
+            let first = bundles.len();
+            self.schedule_window(func, target, scheduler, start..end, &mut bundles);
+            for item in bundles[first..].iter_mut().flat_map(|bundle| &mut bundle.items) {
+                item.origin += start as u32;
+            }
+            start = end;
+        }
+        bundles
     }
 
     fn window_end(&self, start: usize, target: &Target) -> usize {
@@ -257,7 +280,7 @@ impl Draft {
         out: &mut Vec<Bundle>,
     ) {
         let insts = &self.insts[range.clone()];
-        let speculate = target.optimizing() && target.is_on(Switch::Speculation);
+        let speculate = target.is_on(Switch::Speculation);
         let live = &self.live[range];
         let allows = |node: usize, jump: usize, _| match insts[node].kind() {
             // Its other results come only if it is made.

@@ -19,13 +19,12 @@ const ANY_SSA: RangeInclusive<Phase> = Phase::Ssa..=Phase::HardwareLoops;
 const ANY_GRAPH: RangeInclusive<Phase> = Phase::Ssa..=Phase::Framed;
 
 // The passes that run more than once.
-const DEAD_CODE: Pass = Pass::optimizing("dead-code", ANY_SSA, Plain(scalar::dead_code::run));
-const SIMPLIFY: Pass =
-    Pass::optimizing("simplify-cfg", ANY_GRAPH, Plain(scalar::simplify_cfg::run));
+const DEAD_CODE: Pass = Pass::always("dead-code", ANY_SSA, Plain(scalar::dead_code::run));
+const SIMPLIFY: Pass = Pass::always("simplify-cfg", ANY_GRAPH, Plain(scalar::simplify_cfg::run));
 const THREAD_JUMPS: Pass =
     Pass::switched("cfg-optimizer", CfgOptimizer, ANY_GRAPH, Plain(scalar::simplify_cfg::run));
 const PEEPHOLE: Pass = Pass::switched("peephole", Peephole, SSA, Plain(scalar::peephole::run));
-const CSE: Pass = Pass::optimizing("cse", SSA, Plain(scalar::cse::run));
+const CSE: Pass = Pass::always("cse", SSA, Plain(scalar::cse::run));
 
 const FLATTEN: Pass =
     Pass::switched("flatten", Unrolling, SSA, UntidyWithEnv(loops::unroll::flatten))
@@ -35,12 +34,53 @@ const FLATTEN: Pass =
 const RESCHEDULE: Pass =
     Pass::switched("schedule", Scheduler, HARDWARE, WithEnv(schedule::run_after_spilling));
 
+// The passes that both lists have.
+const CLAMP_TABLES: Pass = Pass::always("clamp-tables", SSA, WithEnv(scalar::tables::clamp))
+    .only_if(scalar::tables::applies);
+const PARK: Pass = Pass::always("park", SSA, Fallible(|func, _| regalloc::park::run(func)));
+const PROVE_ALIGNMENT: Pass =
+    Pass::always("prove-alignment", SSA, Plain(scalar::prove_alignment::run));
+const CLAMPS: Pass =
+    Pass::always("clamps", SSA, Plain(scalar::clamps::finish)).only_if(Heaps::occur_in);
+const ALIGN: Pass =
+    Pass::always("align", SSA, UntidyWithEnv(scalar::align::run)).only_if(scalar::align::applies);
+const HARDWARE_LOOPS: Pass = Pass::always("hardware-loops", SSA, Plain(loops::hardware::run))
+    .only_if(loops::hardware::applies)
+    .leaves(Phase::HardwareLoops);
+const REGALLOC: Pass =
+    Pass::always("regalloc", HARDWARE, Fallible(regalloc::run)).leaves(Phase::Allocated);
+const EXPAND_ATOMICS: Pass = Pass::always("expand-atomics", ALLOCATED, Plain(pack::atomics::run));
+const IDLE_COPIES: Pass = Pass::always("idle-copies", ALLOCATED, Plain(pack::copies::remove_idle));
+const FRAME: Pass =
+    Pass::always("frame", ALLOCATED, WithEnv(regalloc::frame::run)).leaves(Phase::Framed);
+const LAYOUT: Pass =
+    Pass::always("layout", FRAMED, Plain(pack::layout::run)).leaves(Phase::LaidOut);
+const PACKETIZE: Pass =
+    Pass::always("packetize", LAID_OUT, Fallible(pack::relax::run)).leaves(Phase::Packed);
+
 const LOOPS: fn(&Function) -> bool = |func| Cfg::of(func).has_cycles;
 const COUNTED_LOOPS: fn(&Function) -> bool = Function::has_counted_loops;
 
+/// For `opt_level=none`: little but what the code is wrong without.
+pub(super) const QUICK: &[Pass] = &[
+    DEAD_CODE,
+    CLAMP_TABLES,
+    PARK,
+    PROVE_ALIGNMENT,
+    CLAMPS,
+    ALIGN,
+    HARDWARE_LOOPS,
+    REGALLOC,
+    EXPAND_ATOMICS,
+    IDLE_COPIES,
+    FRAME,
+    LAYOUT,
+    PACKETIZE,
+];
+
 #[rustfmt::skip]
-pub(super) const PASSES: &[Pass] = &[
-    Pass::always("dead-code", SSA, Plain(scalar::dead_code::run)),
+pub(super) const OPTIMIZING: &[Pass] = &[
+    DEAD_CODE,
     SIMPLIFY,
     PEEPHOLE,
     CSE,
@@ -53,7 +93,7 @@ pub(super) const PASSES: &[Pass] = &[
     DEAD_CODE,
     Pass::switched("tables", CfgOptimizer, SSA, Untidy(scalar::tables::run))
         .grows().only_if(scalar::tables::applies).tidied_by(&[DEAD_CODE, SIMPLIFY]),
-    Pass::always("clamp-tables", SSA, WithEnv(scalar::tables::clamp)).only_if(scalar::tables::applies),
+    CLAMP_TABLES,
     Pass::switched("saturate", FixedPoint, SSA, Untidy(scalar::dsp::saturate::run))
         .only_if(scalar::dsp::saturate::applies).tidied_by(&[PEEPHOLE, DEAD_CODE, SIMPLIFY]),
     Pass::switched("wide-products", FixedPoint, SSA, Untidy(scalar::dsp::wide_products))
@@ -63,7 +103,7 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("merge-arms", IfConversion, SSA, Plain(scalar::merge_arms::run)),
     Pass::switched("if-convert", IfConversion, SSA, Untidy(scalar::if_convert::run))
         .tidied_by(&[SIMPLIFY]),
-    Pass::optimizing("rotate", SSA, UntidyWithEnv(loops::rotate::run))
+    Pass::always("rotate", SSA, UntidyWithEnv(loops::rotate::run))
         .only_if(LOOPS).tidied_by(&[SIMPLIFY, DEAD_CODE, SIMPLIFY]),
     PEEPHOLE,
     // The negations that the peephole has bypassed would count as uses.
@@ -74,7 +114,7 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("reciprocal", StrengthReduction, SSA, WithEnv(loops::reciprocal::run))
         .grows().only_if(LOOPS),
     Pass::switched("no-wrap", Versioning, SSA, Plain(loops::no_wrap::run)).grows().only_if(LOOPS),
-    Pass::always("park", SSA, Fallible(|func, _| regalloc::park::run(func))),
+    PARK,
     FLATTEN.tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE, FLATTEN, CSE]),
     Pass::switched("search-hvx", Vectorizer, SSA, UntidyWithEnv(vectorize::hvx::search::run))
         .grows().only_if(LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, DEAD_CODE]),
@@ -98,7 +138,7 @@ pub(super) const PASSES: &[Pass] = &[
     DEAD_CODE,
     Pass::switched("halves", FixedPoint, SSA, Untidy(scalar::dsp::halves))
         .tidied_by(&[PEEPHOLE, DEAD_CODE]),
-    Pass::always("prove-alignment", SSA, Plain(scalar::prove_alignment::run)),
+    PROVE_ALIGNMENT,
     Pass::switched("separate", Versioning, SSA, UntidyWithEnv(loops::separate::run))
         .grows().only_if(COUNTED_LOOPS).tidied_by(&[SIMPLIFY, PEEPHOLE, CSE, DEAD_CODE]),
     Pass::switched("reassociate", Pipelining, SSA, Plain(loops::reassociate::run)).only_if(LOOPS),
@@ -107,9 +147,8 @@ pub(super) const PASSES: &[Pass] = &[
         .only_if(LOOPS),
     Pass::switched("test-alignment", Versioning, SSA, Plain(scalar::test_alignment::run))
         .grows().only_if(scalar::align::applies),
-    Pass::always("clamps", SSA, Plain(scalar::clamps::finish)).only_if(Heaps::occur_in),
-    Pass::always("align", SSA, UntidyWithEnv(scalar::align::run))
-        .only_if(scalar::align::applies).tidied_by(&[PEEPHOLE, CSE]),
+    CLAMPS,
+    ALIGN.tidied_by(&[PEEPHOLE, CSE]),
     Pass::switched("memops", MemoryOpt, SSA, Plain(scalar::memops::run)),
     PEEPHOLE,
     Pass::switched("known-arguments", Peephole, SSA, Plain(scalar::known_arguments::run)),
@@ -126,8 +165,7 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("pipeline", Pipelining, SSA, UntidyWithEnv(modulo::run))
         .grows().only_if(LOOPS).tidied_by(&[DEAD_CODE]),
     SIMPLIFY,
-    Pass::always("hardware-loops", SSA, Plain(loops::hardware::run))
-        .only_if(loops::hardware::applies).leaves(Phase::HardwareLoops),
+    HARDWARE_LOOPS,
     Pass::switched("post-increment", StrengthReduction, HARDWARE, Plain(scalar::post_increment::run)),
     Pass::switched("heads", Speculation, HARDWARE, Untidy(schedule::heads::run))
         .grows().only_if(LOOPS).tidied_by(&[DEAD_CODE, SIMPLIFY]),
@@ -135,9 +173,9 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("spill", Spilling, HARDWARE, UntidyFallible(regalloc::spill::run))
         .tidied_by(&[DEAD_CODE, RESCHEDULE]),
 
-    Pass::always("regalloc", HARDWARE, Fallible(regalloc::run)).leaves(Phase::Allocated),
-    Pass::always("expand-atomics", ALLOCATED, Plain(pack::atomics::run)),
-    Pass::always("idle-copies", ALLOCATED, Plain(pack::copies::remove_idle)),
+    REGALLOC,
+    EXPAND_ATOMICS,
+    IDLE_COPIES,
     Pass::switched("propagate", Peephole, ALLOCATED, Plain(pack::propagate::run)),
     Pass::switched("edge-moves", CfgOptimizer, ALLOCATED, Plain(pack::edge_moves::run)).only_if(LOOPS),
     THREAD_JUMPS,
@@ -146,11 +184,11 @@ pub(super) const PASSES: &[Pass] = &[
     Pass::switched("tails", CfgOptimizer, ALLOCATED, Untidy(pack::tails::run_on_switches))
         .grows().tidied_by(&[THREAD_JUMPS]),
 
-    Pass::always("frame", ALLOCATED, WithEnv(regalloc::frame::run)).leaves(Phase::Framed),
+    FRAME,
     Pass::switched("copy-to-combine", CopyToCombine, FRAMED, Plain(pack::combine::run)),
     THREAD_JUMPS,
-    Pass::always("layout", FRAMED, Plain(pack::layout::run)).leaves(Phase::LaidOut),
-    Pass::always("packetize", LAID_OUT, Fallible(pack::relax::run)).leaves(Phase::Packed),
+    LAYOUT,
+    PACKETIZE,
 ];
 
 /// Beyond what the phases say: every run of the first pass comes before every run of the second,
@@ -201,19 +239,10 @@ const ORDER: &[(&str, &str, &str)] = &[
     ("expand-atomics", "propagate", "the second must see the registers that the locked loops use"),
 ];
 
-/// Checks the list against its phases and against [`ORDER`], while this crate is compiled.
+/// Checks the lists against their phases and against [`ORDER`], while this crate is compiled.
 const _: () = {
-    let (mut phase, mut index) = (Phase::Ssa, 0);
-    while index < PASSES.len() {
-        let pass = &PASSES[index];
-        assert!(pass.takes(phase), "a pass does not take the phase that the one before leaves");
-        if let Some(next) = pass.leaves {
-            assert!(!pass.is_optional(), "a pass that changes the phase can be left out");
-            phase = next;
-        }
-        index += 1;
-    }
-    assert!(matches!(phase, Phase::Packed));
+    check_phases(QUICK);
+    check_phases(OPTIMIZING);
 
     let mut index = 0;
     while index < ORDER.len() {
@@ -225,11 +254,25 @@ const _: () = {
     }
 };
 
-/// Where in the list a pass first runs, and where it last does.
+const fn check_phases(passes: &[Pass]) {
+    let (mut phase, mut index) = (Phase::Ssa, 0);
+    while index < passes.len() {
+        let pass = &passes[index];
+        assert!(pass.takes(phase), "a pass does not take the phase that the one before leaves");
+        if let Some(next) = pass.leaves {
+            assert!(!pass.is_optional(), "a pass that changes the phase can be left out");
+            phase = next;
+        }
+        index += 1;
+    }
+    assert!(matches!(phase, Phase::Packed));
+}
+
+/// Where in [`OPTIMIZING`] a pass first runs, and where it last does.
 const fn runs(name: &str) -> (usize, usize) {
     let (mut found, mut index) = (None, 0);
-    while index < PASSES.len() {
-        if PASSES[index].name.eq_ignore_ascii_case(name) {
+    while index < OPTIMIZING.len() {
+        if OPTIMIZING[index].name.eq_ignore_ascii_case(name) {
             found = Some((if let Some((first, _)) = found { first } else { index }, index));
         }
         index += 1;

@@ -15,10 +15,10 @@ use crate::target::{Routine, Target};
 use alloc::format;
 use alloc::vec::Vec;
 use cranelift_codegen::{Context, ir};
-use list::PASSES;
+use list::{OPTIMIZING, QUICK};
 
 pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
-    let machine = PASSES.iter().map(|pass| pass.name);
+    let machine = OPTIMIZING.iter().map(|pass| pass.name);
     let all = ["optimize", "legalize", "lower"].into_iter().chain(machine).chain(["emit"]);
     let mut names = Vec::new();
     all.for_each(|name| names.extend((!names.contains(&name)).then_some(name)));
@@ -92,7 +92,7 @@ fn generate(
 /// Takes `func` from SSA form to packets. With `enable_checkers`, returns it as allocation left it.
 pub(crate) fn run_passes(func: &mut Function, env: &mut Env) -> Result<Option<Function>, Error> {
     let mut allocated = None;
-    for pass in PASSES {
+    for pass in if env.target.optimizing() { OPTIMIZING } else { QUICK } {
         pass.run(func, env)?;
         if pass.leaves == Some(Phase::Allocated) && env.target.is_on(Switch::Checkers) {
             allocated = Some(func.clone());

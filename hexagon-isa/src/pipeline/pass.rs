@@ -19,14 +19,6 @@ pub(super) enum Run {
     UntidyFallible(fn(&mut Function) -> Result<bool, Error>),
 }
 
-/// The least `opt_level` at which a pass runs.
-#[derive(Clone, Copy)]
-enum Level {
-    None,
-    SpeedAndSize,
-    Speed,
-}
-
 pub(super) struct Pass {
     pub name: &'static str,
     takes: RangeInclusive<Phase>,
@@ -35,21 +27,17 @@ pub(super) struct Pass {
     /// The passes that follow it, under its name, if it says that it left anything to tidy.
     tidied_by: &'static [Pass],
     run: Run,
-    level: Level,
+    grows: bool,
     switch: Option<Switch>,
     /// A quick test for whether there can be anything to do.
     applies: fn(&Function) -> bool,
 }
 
 impl Pass {
-    /// One that the code is wrong without, or that every level wants.
+    /// One that no setting turns off.
     pub const fn always(name: &'static str, takes: RangeInclusive<Phase>, run: Run) -> Pass {
-        let (level, switch) = (Level::None, None);
-        Pass { name, takes, leaves: None, tidied_by: &[], run, level, switch, applies: |_| true }
-    }
-
-    pub const fn optimizing(name: &'static str, takes: RangeInclusive<Phase>, run: Run) -> Pass {
-        Pass { level: Level::SpeedAndSize, ..Pass::always(name, takes, run) }
+        let (grows, switch) = (false, None);
+        Pass { name, takes, leaves: None, tidied_by: &[], run, grows, switch, applies: |_| true }
     }
 
     pub const fn switched(
@@ -58,12 +46,12 @@ impl Pass {
         takes: RangeInclusive<Phase>,
         run: Run,
     ) -> Pass {
-        Pass { switch: Some(switch), ..Pass::optimizing(name, takes, run) }
+        Pass { switch: Some(switch), ..Pass::always(name, takes, run) }
     }
 
     /// It buys speed with size.
     pub const fn grows(self) -> Pass {
-        Pass { level: Level::Speed, ..self }
+        Pass { grows: true, ..self }
     }
 
     pub const fn leaves(self, phase: Phase) -> Pass {
@@ -84,16 +72,11 @@ impl Pass {
 
     /// Whether settings can leave it out.
     pub const fn is_optional(&self) -> bool {
-        !matches!(self.level, Level::None)
+        self.grows || self.switch.is_some()
     }
 
     fn is_wanted(&self, target: &Target) -> bool {
-        self.switch.is_none_or(|switch| target.is_on(switch))
-            && match self.level {
-                Level::None => true,
-                Level::SpeedAndSize => target.optimizing(),
-                Level::Speed => target.may_grow(),
-            }
+        self.switch.is_none_or(|switch| target.is_on(switch)) && (!self.grows || target.may_grow())
     }
 
     /// Runs it, if the settings want it, and shows the observer and the checkers what it leaves.

@@ -1,12 +1,12 @@
 //! Puts physical registers in the place of virtual ones.
 
+use super::parallel::{self, Location};
 use super::place::Places;
 use crate::mir::{Function, Inst, Link};
-use crate::target::{Class, Op, Reg};
+use crate::target::Reg;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;
-use smallvec::SmallVec;
 
 /// By block index and position: whether an instruction is one of the allocator's moves.
 pub(super) type Inserted = Vec<Vec<bool>>;
@@ -35,7 +35,9 @@ pub(super) fn as_placed(func: &mut Function, places: &Places, checking: bool) ->
         for edge in func.blocks[block].edges.iter().filter(|edge| !edge.args.is_empty()) {
             let params = func.blocks[edge.target].params.iter().flat_map(|reg| place(*reg).parts());
             let args = edge.args.iter().flat_map(|reg| place(*reg).parts());
-            move_at_once(params.zip(args).filter(|(to, from)| to != from).collect(), &mut insts);
+            let moves = params.zip(args).filter(|(to, from)| to != from);
+            let moves = moves.map(|(to, from)| (Location::Reg(to), Location::Reg(from)));
+            parallel::in_sequence(moves.collect(), &mut insts, || unreachable!("there is no slot"));
         }
         if checking {
             inserted[block.index()] = (0..insts.len()).map(|index| index >= own).collect();
@@ -47,20 +49,4 @@ pub(super) fn as_placed(func: &mut Function, places: &Places, checking: bool) ->
     }
     func.blocks.values_mut().for_each(|data| data.params.clear());
     inserted
-}
-
-/// Makes `moves`, each a unit and its source, as if all read before any wrote. A cycle goes through r28.
-fn move_at_once(mut moves: SmallVec<[(Reg, Reg); 8]>, out: &mut Vec<Inst>) {
-    while !moves.is_empty() {
-        let unread = moves.iter().position(|&(to, _)| moves.iter().all(|other| other.1 != to));
-        let (to, from) = match unread {
-            Some(index) => moves.remove(index),
-            None => (Reg::SCRATCH, core::mem::replace(&mut moves[0].1, Reg::SCRATCH)),
-        };
-        out.push(match (to.class(), from.class()) {
-            (Class::Word, Class::Pred) => Inst::new(Op::FromPred, &[to, from], &[]),
-            (Class::Pred, Class::Word) => Inst::new(Op::ToPred, &[to, from], &[]),
-            _ => Inst::copy(to, from),
-        });
-    }
 }

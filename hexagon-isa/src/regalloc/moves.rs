@@ -1,5 +1,6 @@
 //! The instructions for the allocator's moves.
 
+use super::parallel;
 use super::view::{self, SLOT_BYTES};
 use crate::error::Error;
 use crate::mir::{Access, Area, Frame, Function, Inst};
@@ -49,9 +50,7 @@ fn spill(out: &mut Vec<Inst>, reg: Reg, offset: i32) {
         }
         Class::Vector => out.push(Inst::new(Op::HvxSpill, &[reg], &[offset])),
         Class::VectorPred => out.push(Inst::new(Op::HvxSpillQ, &[reg], &[offset])),
-        _ => out.push(
-            Inst::new(Op::StoreW, &[Reg::SP, reg], &[offset]).accessing(Access::to(Area::Spill)),
-        ),
+        _ => out.push(parallel::spill(reg, offset)),
     }
 }
 
@@ -63,9 +62,7 @@ fn fill(out: &mut Vec<Inst>, reg: Reg, offset: i32) {
         }
         Class::Vector => out.push(Inst::new(Op::HvxFill, &[reg], &[offset])),
         Class::VectorPred => out.push(Inst::new(Op::HvxFillQ, &[reg], &[offset])),
-        _ => out.push(
-            Inst::new(Op::LoadW, &[reg, Reg::SP], &[offset]).accessing(Access::to(Area::Spill)),
-        ),
+        _ => out.push(parallel::fill(reg, offset)),
     }
 }
 

@@ -15,9 +15,9 @@ use smallvec::SmallVec;
 /// Copies that happen at once, each a result and its source.
 type Copies = SmallVec<[(Reg, Reg); 6]>;
 
-/// If `isolate`, a value with no place is copied too. Returns the registers that break cycles of
+/// Returns the registers that break cycles of
 /// copies, which have no places. No two of them are live together.
-pub(super) fn run(func: &mut Function, places: &mut Places, isolate: bool) -> Vec<Reg> {
+pub(super) fn run(func: &mut Function, places: &mut Places) -> Vec<Reg> {
     let mut spares = Vec::new();
     for position in 0..func.order.len() {
         let block = func.order[position];
@@ -40,7 +40,7 @@ pub(super) fn run(func: &mut Function, places: &mut Places, isolate: bool) -> Ve
                 let args = call.args.iter_mut().map(|arg| (arg, true));
                 let results = call.results.iter_mut().filter(|_| !is_last).map(|it| (it, false));
                 for (fixed, is_argument) in args.chain(results) {
-                    if places.of(fixed.value).map_or(isolate, |place| place != fixed.place) {
+                    if places.of(fixed.value) != Some(fixed.place) {
                         let (value, copy) = (fixed.value, func.new_reg(fixed.value.class()));
                         places.set(copy, fixed.place);
                         fixed.value = copy;

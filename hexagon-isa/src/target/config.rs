@@ -7,7 +7,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
-use cranelift_codegen::settings::{Configurable, Flags, OptLevel};
+use cranelift_codegen::settings::{Configurable, Flags, OptLevel, RegallocAlgorithm};
 
 /// No loader aligns code to more than a page.
 const MAX_LOG2_ALIGNMENT: u8 = 16;
@@ -48,18 +48,24 @@ impl Target {
         &self.isa_flags
     }
 
-    /// Two switches are also subject to Cranelift's own settings for the same thing.
+    /// Some switches are also subject to Cranelift's own settings for the same thing.
     pub fn is_on(&self, switch: Switch) -> bool {
         self.isa_flags.is_on(switch)
             && match switch {
                 Switch::Hoisting => self.flags().enable_licm(),
                 Switch::MemoryOpt => self.flags().enable_alias_analysis(),
+                Switch::Spilling => !self.allocates_quickly(),
                 _ => true,
             }
     }
 
     pub fn optimizing(&self) -> bool {
         self.flags().opt_level() != OptLevel::None
+    }
+
+    /// Cranelift's default is `backtracking`, so at `opt_level=none` that cannot be told from no choice.
+    pub fn allocates_quickly(&self) -> bool {
+        !self.optimizing() || self.flags().regalloc_algorithm() == RegallocAlgorithm::SinglePass
     }
 
     /// Whether speed may be bought with size.
@@ -74,6 +80,7 @@ impl Target {
             ("opt_level", "speed"),
             ("enable_nan_canonicalization", "false"),
             ("enable_licm", "true"),
+            ("regalloc_algorithm", "backtracking"),
             ("preserve_frame_pointers", "false"),
             ("bb_padding_log2_minus_one", "0"),
         ];

@@ -51,23 +51,23 @@ struct Group<'a> {
 pub(super) struct Outcome {
     /// The values that last and found no place.
     pub homeless: Vec<Reg>,
-    /// Whether all that were wanted found one.
+    /// Whether every value found one.
     pub is_complete: bool,
 }
 
-/// Adds to `places` the registers of `bank` that are `wanted`.
+/// Adds to `places` the registers of `bank`.
 pub(super) fn run(
     func: &Function,
     (liveness, frequencies, variables): (&Liveness, &Frequencies, Option<&Variables>),
     bank: Bank,
-    wanted: impl Fn(Reg) -> bool,
+
     places: &mut Places,
 ) -> Outcome {
     let survey = Survey::new(func, liveness, frequencies, bank);
     let is_live = |reg: &Reg| reg.units().any(|unit| survey.spans(unit).next().is_some());
     let owners = (Reg::FIRST_VIRTUAL..func.units()).map(|unit| (unit, func.owner(unit)));
     let mut values: Vec<Reg> = owners
-        .filter_map(|(unit, owner)| (owner.unit() == unit && wanted(owner)).then_some(owner))
+        .filter_map(|(unit, owner)| (owner.unit() == unit).then_some(owner))
         .filter(is_live)
         .collect();
     // A pair that counts as its halves belongs to neither's variable.
