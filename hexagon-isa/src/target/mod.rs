@@ -49,6 +49,16 @@ impl Op {
         Self::ALL.iter().copied().find(|op| op.row().name == name)
     }
 
+    /// The plain load of 1, 2, 4 or 8 bytes, which extends with zeros.
+    pub(crate) fn load_of(bytes: u32) -> Op {
+        [Op::LoadUb, Op::LoadUh, Op::LoadW, Op::LoadD][bytes.ilog2() as usize]
+    }
+
+    /// The plain store of 1, 2, 4 or 8 bytes.
+    pub(crate) fn store_of(bytes: u32) -> Op {
+        [Op::StoreB, Op::StoreH, Op::StoreW, Op::StoreD][bytes.ilog2() as usize]
+    }
+
     /// The row that gives the same result with `imm`, this row's immediate, in a last register.
     pub(crate) fn register_form(self, imm: i32) -> Option<Op> {
         let row = self.row();

@@ -20,9 +20,6 @@ const MAX_HELD: u32 = 32;
 /// A block that is this long, and whole words, is more likely a struct than a string.
 const STRUCT_BYTES: u32 = 20;
 
-const LOADS: [Op; 4] = [Op::LoadUb, Op::LoadUh, Op::LoadW, Op::LoadD];
-const STORES: [Op; 4] = [Op::StoreB, Op::StoreH, Op::StoreW, Op::StoreD];
-
 fn function_of(target: &RelocTarget) -> Option<LibCall> {
     use LibCall::{Memcpy, Memmove, Memset};
     match target {
@@ -141,7 +138,7 @@ impl Transfer {
         let [to, from] = self.alignments;
         let widest = if from < 4 { 8 } else { to.min(from) };
         for (offset, size) in pieces(self.bytes, widest) {
-            let (row, at) = (size.ilog2() as usize, [offset as i32]);
+            let at = [offset as i32];
             let value = match fill {
                 Some(pair) => {
                     if size == 8 {
@@ -151,12 +148,13 @@ impl Transfer {
                     }
                 }
                 None => {
-                    let load = func.new_inst(LOADS[row], &[self.from], &at);
+                    let load = func.new_inst(Op::load_of(size), &[self.from], &at);
                     out.push(load.accessing(access(size, from)));
                     load.def()
                 }
             };
-            stores.push(Inst::new(STORES[row], &[self.to, value], &at).accessing(access(size, to)));
+            let store = Inst::new(Op::store_of(size), &[self.to, value], &at);
+            stores.push(store.accessing(access(size, to)));
             if self.function == LibCall::Memcpy && (offset + size).is_multiple_of(MAX_HELD) {
                 out.append(&mut stores);
             }

@@ -101,14 +101,14 @@ impl Lowering<'_> {
     fn load_at(&mut self, ty: Type, base: Reg, offset: i32) -> Reg {
         match abi::is_hvx_type(ty) {
             true => self.load_vectors(abi::class_of(ty), base, offset, Access::unaligned()),
-            false => self.compute(context::load_row(ty), &[base], &[offset]),
+            false => self.compute(Op::load_of(ty.bytes()), &[base], &[offset]),
         }
     }
 
     fn store_at(&mut self, ty: Type, base: Reg, offset: i32, value: Reg) {
         match abi::is_hvx_type(ty) {
             true => self.store_vectors(value, base, offset, Access::unaligned()),
-            false => self.push(Inst::new(context::store_row(ty), &[base, value], &[offset])),
+            false => self.push(Inst::new(Op::store_of(ty.bytes()), &[base, value], &[offset])),
         }
     }
 
@@ -212,7 +212,7 @@ impl Lowering<'_> {
         let mut done = 0;
         while done < bytes {
             let ty = if bytes - done >= 4 { I32 } else { ir::types::I8 };
-            let load = self.func.new_inst(context::load_row(ty), &[from], &[done as i32]);
+            let load = self.func.new_inst(Op::load_of(ty.bytes()), &[from], &[done as i32]);
             self.push(load.accessing(Access { unaligned: ty == I32, ..Access::default() }));
             self.store_at(ty, base, offset + done as i32, load.def());
             done += ty.bytes();

@@ -57,14 +57,6 @@ pub(super) fn extend(lowering: &mut Lowering, value: Value, signed: bool) -> Reg
     rules::constructor_filled(lowering, if signed { &Sign::Signed } else { &Sign::Unsigned }, value)
 }
 
-pub(super) fn load_row(ty: Type) -> Op {
-    [Op::LoadUb, Op::LoadUh, Op::LoadW, Op::LoadD][ty.bytes().ilog2() as usize]
-}
-
-pub(super) fn store_row(ty: Type) -> Op {
-    [Op::StoreB, Op::StoreH, Op::StoreW, Op::StoreD][ty.bytes().ilog2() as usize]
-}
-
 fn guard(cond: &Cond) -> Guard {
     match *cond {
         Cond::When { pred } => Guard::when(pred, true),
@@ -445,11 +437,11 @@ impl Context for Lowering<'_> {
     }
 
     fn load_row(&mut self, ty: Type) -> Op {
-        load_row(ty)
+        Op::load_of(ty.bytes())
     }
 
     fn store_row(&mut self, ty: Type) -> Op {
-        store_row(ty)
+        Op::store_of(ty.bytes())
     }
 
     fn emit_load(&mut self, op: &Op, address: &Address, flags: MemFlags, pointer: Value) -> Reg {

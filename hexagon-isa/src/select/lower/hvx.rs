@@ -1,6 +1,6 @@
 //! HVX values in memory, and their single lanes.
 
-use super::{Lowering, context};
+use super::Lowering;
 use crate::mir::{Access, Function, Guard, Inst};
 use crate::target::{Class, Op, Reg, VECTOR_BYTES};
 use alloc::vec::Vec;
@@ -95,7 +95,7 @@ impl Lowering<'_> {
         let start = i32::from(index) * lane.bytes() as i32;
         let vector = if start < VECTOR_BYTES { vectors.low() } else { vectors.high() };
         self.appended(|func, out| {
-            func.read_lane(out, vector, context::load_row(lane), start % VECTOR_BYTES)
+            func.read_lane(out, vector, Op::load_of(lane.bytes()), start % VECTOR_BYTES)
         })
     }
 
