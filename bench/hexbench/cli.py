@@ -11,7 +11,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import cost, csmith, profile, speed, wasm_peer
+from . import cost, csmith, profile, speed, wasm, wasm_peer
 from .compiler import Compiler
 from .measure import clang_figures
 from .shell import ROOT, Failed
@@ -37,6 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, default, purpose in [
         ("speed", SUITES, "packets, cycles and bytes beside clang's"),
         ("passes", ["kernels"], "the loss from turning off each pass"),
+        ("wasm", ["libraries"], "packets and bytes as Wasm in Wasmtime, beside clang's native code"),
         ("prepare", SUITES, "only fill the cache, and print the paths of the CLIF files"),
     ]:
         command(name, help=purpose).add_argument("names", nargs="*", default=default, help=_NAMES)
@@ -113,6 +114,8 @@ def _dispatch(bench: Bench, args: argparse.Namespace) -> None:
         case "csmith":
             levels = [f"opt_level={level}" for level in args.level or ["speed", "none"]]
             csmith.run(bench, range(args.first, args.last + 1), levels)
+        case "wasm":
+            wasm.compare(bench, _workloads(args.names))
         case "wasm-peer":
             wasm_peer.run(bench, _workloads(args.names), args.out)
         case _:
@@ -128,7 +131,7 @@ def main() -> int:
     args = _parser().parse_args()
     pool = ThreadPoolExecutor(args.jobs)
     try:
-        unused = args.command in ("prepare", "wasm-peer")
+        unused = args.command in ("prepare", "wasm", "wasm-peer")
         binary = args.clif_util or (Path() if unused else _release_build())
         bench = Bench(Compiler(binary.resolve(), ("opt_level=speed", *args.set)), pool)
         _dispatch(bench, args)

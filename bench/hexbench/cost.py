@@ -49,12 +49,14 @@ def compile_time(compiler: Compiler, repeats: int) -> None:
     compiler = compiler.setting("enable_verifier=false")
     with tempfile.TemporaryDirectory() as scratch:
         code = Path(scratch, "sqlite3.o")
+        tiers = {"speed": compiler, "none": compiler.setting("opt_level=none")}
         commands: dict[str, list[object]] = {
             "llc -O2": [*LLC, "-O2", clif.with_suffix(".ll"), "-o", code],
             "pulley32": [compiler.binary.with_name("pulley-peer"), clif],
-            "hexagon": compiler.command(clif, code),
-            "hexagon, opt_level=none": compiler.setting("opt_level=none").command(clif, code),
         }
+        for name, tier in tiers.items():
+            commands[f"hexagon, {name}"] = [*tier.command(clif, code), "-j1"]
+            commands[f"hexagon, {name}, all cores"] = tier.command(clif, code)
         rounds = [[_cost(command) for command in commands.values()] for _ in range(repeats)]
     costs = [_least(runs) for runs in zip(*rounds)]
     print(f"{'SQLite':28}{'CPU s':>9}{'MiB':>9}{'llc/this':>10}")

@@ -94,10 +94,14 @@ def by_us(workload: Workload, compiler: Compiler, folder: Path) -> Build:
     return Build(code, data + workload.driver_objects())
 
 
+def expected_output(workload: Workload) -> str:
+    return f"{workload.checksum}\n" if workload.checksum else by_clang(workload)[0].run().output
+
+
 def checked_run(workload: Workload, build: Build) -> Run:
     """Runs a build, which must print what clang's does."""
     run = build.run()
-    expected = f"{workload.checksum}\n" if workload.checksum else by_clang(workload)[0].run().output
+    expected = expected_output(workload)
     for line, wanted in zip(run.output.split("\n"), expected.split("\n")):
         if line != wanted:
             raise Failed(f"wrong result: `{line}`, where clang's build prints `{wanted}`")

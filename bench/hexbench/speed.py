@@ -16,6 +16,7 @@ from .toolchain import HARNESS
 from .workloads import Workload, by_hand
 
 T = TypeVar("T")
+_FIGURES = ("packets", "cycles", "bytes")
 
 
 @dataclass
@@ -43,17 +44,19 @@ def compare(bench: Bench, title: str, workloads: Sequence[Workload]) -> None:
         ours = our_figures(workload, bench.compiler)
         return list(zip(astuple(ours), astuple(clang_figures(workload))))
 
-    _table(bench, title, "clang", workloads, both)
+    table(bench, title, "clang", _FIGURES, workloads, both)
 
 
-def _table(
+def table(
     bench: Bench,
     title: str,
     rival: str,
+    figures: Sequence[str],
     workloads: Sequence[Workload],
     both: Callable[[Workload], list[tuple[int, int]]],
 ) -> None:
-    columns = (f"{name:>11}{rival:>11}{'ratio':>7}" for name in ("packets", "cycles", "bytes"))
+    """Prints each workload's `figures`, which `both` gives for us and for the rival."""
+    columns = (f"{name:>11}{rival:>11}{'ratio':>7}" for name in figures)
     print(f"{title:16}{''.join(columns)}")
     ratios = []
     for name, pairs in bench.each(workloads, both):
@@ -76,7 +79,7 @@ def compare_by_hand(bench: Bench, workloads: Sequence[Workload]) -> None:
         return list(zip(astuple(ours), astuple(clang_figures(version))))
 
     if versions:
-        _table(bench, "", "by hand", [w for w in workloads if w.name in versions], both)
+        table(bench, "", "by hand", _FIGURES, [w for w in workloads if w.name in versions], both)
 
 
 def passes(bench: Bench, workloads: Sequence[Workload]) -> None:

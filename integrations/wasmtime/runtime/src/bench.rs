@@ -1,13 +1,16 @@
 //! Counts the packets that a benchmark kernel executes.
 
-use wasmtime::{Instance, Module, Result, Store};
+use wasmtime::{Linker, Module, Result, Store};
 
 /// Calls `setup`, `run` and `check`, and prints the checksum and the packets in `run`. Those
 /// include Wasmtime's way in and out.
 pub fn measure(module: &Module) -> Result<()> {
     let mut store = Store::new(module.engine(), ());
     crate::misalignment::make_fatal(&mut store);
-    let instance = Instance::new(&mut store, module, &[])?;
+    // A C library imports WASI to report errors, which a right run never does.
+    let mut linker = Linker::new(module.engine());
+    linker.define_unknown_imports_as_traps(module)?;
+    let instance = linker.instantiate(&mut store, module)?;
     let setup = instance.get_typed_func::<(), ()>(&mut store, "setup")?;
     let run = instance.get_typed_func::<(), ()>(&mut store, "run")?;
     let check = instance.get_typed_func::<(), u32>(&mut store, "check")?;
