@@ -36,7 +36,8 @@ fn main() -> Result<()> {
     let mut store = Store::new(&engine, ());
     store.set_fuel(100_000)?;
     store.set_epoch_deadline(1);
-    let instance = Linker::new(&engine).func_wrap("host", "log", log)?.instantiate(&mut store, &module)?;
+    let instance =
+        Linker::new(&engine).func_wrap("host", "log", log)?.instantiate(&mut store, &module)?;
     let memory = instance.get_memory(&mut store, "memory").context("the guest has no memory")?;
     let shout = instance.get_typed_func::<(i32, i32), ()>(&mut store, "shout")?;
     let spin = instance.get_typed_func::<(), ()>(&mut store, "spin")?;
