@@ -71,7 +71,7 @@ fn absorb(
     needed: RegSet,
 ) -> Option<Inst> {
     let (copy, rest) = func.blocks[moves].insts.split_first()?;
-    let (to, from) = (copy.def(), copy.copied()?);
+    let (from, to) = (copy.copied()?, copy.def());
     let live_out = liveness.live_out(func, moves);
     let live = rest.iter().rfold(live_out, |live, inst| liveness.before(func, inst, live));
     let exit_reads = func.blocks[block].exit_reads();
