@@ -38,16 +38,20 @@ pub(crate) fn clamp(func: &mut Function, env: &mut Env) {
     if !env.target.flags().enable_table_access_spectre_mitigation() {
         return;
     }
+    let cfg = Cfg::of(func);
     for position in 0..func.order.len() {
-        let block = func.order[position];
-        let data = &func.blocks[block];
-        let Exit::Branch(outside) = data.exit else { continue };
-        let switch = data.edges[1].target;
+        let switch = func.order[position];
+        // A jump that has lost its check may be in any block, a join too.
+        let (Exit::Switch(..), &[way_in]) = (func.blocks[switch].exit, cfg.preds(switch)) else {
+            continue;
+        };
+        let data = &func.blocks[way_in.block];
+        let (Exit::Branch(outside), 1) = (data.exit, way_in.edge) else { continue };
         let check =
             data.insts.iter().rfind(|inst| inst.defs() == [outside] && inst.is(Op::CmpGtuImm));
-        if let (Exit::Switch(..), Some(&check)) = (func.blocks[switch].exit, check) {
+        if let Some(&check) = check {
             let index = check.uses()[0];
-            let safe = func.append(block, Op::MuxImmReg, &[outside, index], &[0]);
+            let safe = func.append(way_in.block, Op::MuxImmReg, &[outside, index], &[0]);
             for load in func.blocks[switch].insts.iter_mut().filter(|inst| inst.accesses_memory()) {
                 load.map_uses(|reg| if reg == index { safe } else { reg });
             }
