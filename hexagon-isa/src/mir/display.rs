@@ -1,6 +1,6 @@
 //! Prints the machine IR, with instructions in Hexagon's syntax.
 
-use super::{Edge, Exit, Fixed, Function, HardwareLoop, Inst, Link, Reference};
+use super::{Edge, Exit, Fixed, Function, HardwareLoop, Inst, Link, Placed, Reference};
 use crate::target::{Reg, RelocTarget, Word};
 use alloc::format;
 use alloc::string::{String, ToString};
@@ -43,7 +43,12 @@ impl Function {
     }
 
     pub fn print_inst(&self, f: &mut fmt::Formatter, inst: &Inst) -> fmt::Result {
-        let mut word = Word::new(inst.encoded_op());
+        self.print_placed(f, &Placed::new(*inst, 0))
+    }
+
+    pub fn print_placed(&self, f: &mut fmt::Formatter, placed: &Placed) -> fmt::Result {
+        let inst = &placed.inst;
+        let mut word = Word { dot_new: placed.dot_new, ..Word::new(placed.op()) };
         (word.regs, word.imms, word.extended) = (inst.regs, inst.imms, inst.needs_extender());
         if let Some(guard) = inst.guard {
             (word.guard, word.negated) = (guard.pred, guard.negated);

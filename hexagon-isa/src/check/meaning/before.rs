@@ -173,20 +173,32 @@ impl Before {
         }
         let (mut block, mut registers) = (state.position.block, state.before.clone());
         let mut open = BTreeMap::<(u32, Block), Registers>::new();
+        // In reverse post-order from here, so that a way back waits for all the others.
+        let first_rank = self.rank[block] + 1;
+        let place = |block| {
+            let block = self.past_empty_blocks(block);
+            (self.rank[block].wrapping_sub(first_rank), block)
+        };
         for _ in 0..MAX_IDLE_BLOCKS {
             let data = &self.func.blocks[block];
             matches!(data.exit, Exit::Jump | Exit::Branch(_)).then_some(())?;
-            for next in data.successors().map(|next| self.past_empty_blocks(next)) {
-                // A way back waits for all the others.
-                let rank =
-                    if self.rank[next] > self.rank[block] { self.rank[next] } else { u32::MAX };
-                let known = open.entry((rank, next)).or_insert(registers.clone());
+            for next in data.successors() {
+                let known = open.entry(place(next)).or_insert(registers.clone());
                 // What depends on the way taken had better be dead.
                 let differing = zip(&mut known.0, &registers.0).filter(|(a, b)| **a != **b);
                 differing.for_each(|(value, _)| *value = terms.unknown());
             }
 
-            ((_, block), registers) = open.pop_first()?;
+            // In an irreducible loop, a block may rank after the one that it leads to.
+            let leads_to_another = |&(_, block): &(u32, Block)| {
+                let data = &self.func.blocks[block];
+                data.exit == Exit::Jump && open.contains_key(&place(data.edges[0].target))
+            };
+            let next = open.keys().copied().find(leads_to_another);
+            ((_, block), registers) = match next {
+                Some(next) => open.remove_entry(&next)?,
+                None => open.pop_first()?,
+            };
             if open.is_empty() {
                 (state.position, state.before) = (Position { block, index: 0 }, registers);
                 state.idle_joins = 0;

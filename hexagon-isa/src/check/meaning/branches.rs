@@ -9,6 +9,7 @@ use super::state::State;
 use super::terms::{Head, Terms, Value};
 use super::walk::{Decision, Path};
 use crate::check::Verdict;
+use alloc::format;
 use alloc::string::String;
 
 /// How many spills and loads a path remembers past a branch or call, beyond those that it must.
@@ -49,7 +50,10 @@ impl Checker<'_> {
         let (test, agrees) = match self.before.run_to_stop(&mut state, &mut self.terms, is_other) {
             Stop::Branch(test) => match agreement(test, condition, &self.terms) {
                 Some(agrees) => (test, agrees),
-                None => return Err("a branch has the wrong condition".into()),
+                None => {
+                    let block = state.position.block;
+                    return Err(format!("a branch has the wrong condition for the end of {block}"));
+                }
             },
             _ => return Err("no branch is due here".into()),
         };

@@ -205,8 +205,8 @@ impl<'a> Code<'a> {
             let trace = &self.func.traces[at.trace];
             return format!("after the trace at {:#x}: {why}", trace.offset);
         };
-        let text = |inst| format!("{}", fmt::from_fn(|f| self.func.print_inst(f, inst)));
-        let items: Vec<String> = packet.items.iter().map(|item| text(&item.inst)).collect();
+        let text = |item| format!("{}", fmt::from_fn(|f| self.func.print_placed(f, item)));
+        let items: Vec<String> = packet.items.iter().map(text).collect();
         format!("in the packet at {:#x}, `{{ {} }}`: {why}", packet.offset, items.join("; "))
     }
 }

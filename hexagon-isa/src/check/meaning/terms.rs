@@ -26,6 +26,8 @@ pub(super) type Values = SmallVec<[Value; 4]>;
 
 /// Zero, junk, and what each of the 32 registers holds on entry.
 const FIXED_TERMS: usize = 34;
+/// How many facts follow their terms into a new normal form, though no register holds them.
+const RECENT_FACTS: usize = 8;
 
 impl Value {
     /// What a register holds when any value will do. Nothing that before shows depends on it.
@@ -235,6 +237,10 @@ impl Terms {
         let (test, _) = self.positive(condition);
         if self.learn(condition, holds) && self.chosen_on.contains(&test) {
             let mut done = FxHashMap::default();
+            // What a packet's first branch has decided is still needed after its second.
+            for index in self.trail.len().saturating_sub(RECENT_FACTS)..self.trail.len() {
+                self.rebuilt(self.trail[index], test.base, &mut done);
+            }
             values.for_each(|value| *value = self.rebuilt(*value, test.base, &mut done));
         }
     }
