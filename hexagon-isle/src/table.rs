@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub const KINDS: &[&str] = &[
     "alu", "slow", "multiply", "float", "load", "store", "memop", "jump", "call", "loop", "system",
+    "hint",
 ];
 pub const FLAGS: &[&str] = &[
     "extended",
@@ -22,7 +23,6 @@ pub const FLAGS: &[&str] = &[
     "low_scalar",
     "unaligned",
     "by_name",
-    "hint",
 ];
 const KEYS: &[&str] = &[
     "slots",

@@ -375,7 +375,7 @@ impl Inst {
         match self.kind() {
             Kind::Load => self.access.trap.is_some() || self.access.atomic,
             Kind::Loop => !self.row().writes.is_empty(),
-            kind => !kind.is_pure() || !self.row().writes.is_empty() || self.row().hint,
+            kind => !kind.is_pure() || !self.row().writes.is_empty(),
         }
     }
 

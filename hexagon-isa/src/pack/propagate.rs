@@ -128,7 +128,7 @@ fn sweep(func: &mut Function, always: RegSet, coalesce: bool) {
         let mut live = liveness.live_out(func, block);
         let mut insts = core::mem::take(&mut func.blocks[block].insts);
         while let Some(inst) = insts.pop() {
-            let is_quiet = inst.kind().is_pure() && !inst.row().hint
+            let is_quiet = inst.kind().is_pure()
                 || inst.kind() == Kind::Load && inst.access.area == Area::Spill;
             if is_quiet && !func.writes(&inst).meets(live) {
                 continue;

@@ -16,6 +16,7 @@ pub(crate) enum Kind {
     Call,
     Loop,
     System,
+    Hint,
 }
 
 impl Kind {
@@ -138,7 +139,6 @@ pub(crate) struct Row {
     pub low_scalar: bool,
     pub unaligned: bool,
     pub by_name: bool,
-    pub hint: bool,
 }
 
 impl Row {
