@@ -35,8 +35,6 @@ const RESCHEDULE: Pass =
     Pass::switched("schedule", Scheduler, HARDWARE, WithEnv(schedule::run_after_spilling));
 
 // The passes that both lists have.
-const CLAMP_TABLES: Pass = Pass::always("clamp-tables", SSA, WithEnv(scalar::tables::clamp))
-    .only_if(scalar::tables::applies);
 const PARK: Pass = Pass::always("park", SSA, Fallible(|func, _| regalloc::park::run(func)));
 const PROVE_ALIGNMENT: Pass =
     Pass::always("prove-alignment", SSA, Plain(scalar::prove_alignment::run));
@@ -64,7 +62,6 @@ const COUNTED_LOOPS: fn(&Function) -> bool = Function::has_counted_loops;
 /// For `opt_level=none`: little but what the code is wrong without.
 pub(super) const QUICK: &[Pass] = &[
     DEAD_CODE,
-    CLAMP_TABLES,
     PARK,
     PROVE_ALIGNMENT,
     CLAMPS,
@@ -93,7 +90,6 @@ pub(super) const OPTIMIZING: &[Pass] = &[
     DEAD_CODE,
     Pass::switched("tables", CfgOptimizer, SSA, Untidy(scalar::tables::run))
         .grows().only_if(scalar::tables::applies).tidied_by(&[DEAD_CODE, SIMPLIFY]),
-    CLAMP_TABLES,
     Pass::switched("saturate", FixedPoint, SSA, Untidy(scalar::dsp::saturate::run))
         .only_if(scalar::dsp::saturate::applies).tidied_by(&[PEEPHOLE, DEAD_CODE, SIMPLIFY]),
     Pass::switched("wide-products", FixedPoint, SSA, Untidy(scalar::dsp::wide_products))
@@ -219,7 +215,6 @@ const ORDER: &[(&str, &str, &str)] = &[
     ("version", "vectorize-hvx", "the vectorisers take no access that can trap"),
     ("version", "implied-checks", "the first needs each access's clamp"),
     ("test-alignment", "clamps", "it tests the index, which the second hides"),
-    ("tables", "clamp-tables", "a table with no check needs no clamp"),
     ("separate", "strength-reduction", "the loops that it makes need pointers too"),
     ("sink", "exit-values", "what leaves a loop may read its counters"),
     ("sink", "hoist", "what leaves for a rare path needs no register throughout the loop"),

@@ -8,7 +8,7 @@
 //! The check goes if the index has too few bits to pass the end, as an interpreter's opcode has. Linear.
 
 use crate::analysis::{Cfg, Defs, KnownBits};
-use crate::mir::{Block, Edge, Env, Exit, Function, Table};
+use crate::mir::{Block, Edge, Exit, Function, Inst, Table};
 use crate::target::{Op, Reg};
 use core::iter::repeat_n;
 
@@ -33,38 +33,14 @@ pub(crate) fn run(func: &mut Function) -> bool {
     changed
 }
 
-/// The pass `clamp-tables`: a core that guesses the way past a range check reads the table's first entry.
-pub(crate) fn clamp(func: &mut Function, env: &mut Env) {
-    if !env.target.flags().enable_table_access_spectre_mitigation() {
-        return;
-    }
-    let cfg = Cfg::of(func);
-    for position in 0..func.order.len() {
-        let switch = func.order[position];
-        // A jump that has lost its check may be in any block, a join too.
-        let (Exit::Switch(..), &[way_in]) = (func.blocks[switch].exit, cfg.preds(switch)) else {
-            continue;
-        };
-        let data = &func.blocks[way_in.block];
-        let (Exit::Branch(outside), 1) = (data.exit, way_in.edge) else { continue };
-        let check =
-            data.insts.iter().rfind(|inst| inst.defs() == [outside] && inst.is(Op::CmpGtuImm));
-        if let Some(&check) = check {
-            let index = check.uses()[0];
-            let safe = func.append(way_in.block, Op::MuxImmReg, &[outside, index], &[0]);
-            for load in func.blocks[switch].insts.iter_mut().filter(|inst| inst.accesses_memory()) {
-                load.map_uses(|reg| if reg == index { safe } else { reg });
-            }
-        }
-    }
-}
-
 /// A range check, whose edge 0 is the default, and the jump that it guards.
 struct Dispatch {
     check: Block,
     switch: Block,
     table: Table,
     index: Reg,
+    /// What the table is read with: `index`, or its clamp against Spectre.
+    read: Reg,
 }
 
 impl Dispatch {
@@ -75,15 +51,21 @@ impl Dispatch {
         let test = defs.inst(func, outside).filter(|test| test.is(Op::CmpGtuImm))?;
         let (index, entries) = (test.uses()[0], func.tables[table].len());
         // With only what lowering made, nothing else relies on the check.
-        let is_bare = match &func.blocks[switch].insts[..] {
-            [load] => load.op == Op::LoadWScaled && load.uses() == [index],
-            [start, load, sum] => {
-                start.op == Op::AddPc && load.uses() == [start.def(), index] && sum.op == Op::Add
+        let read = match &func.blocks[switch].insts[..] {
+            [load] if load.op == Op::LoadWScaled => load.uses()[0],
+            [start, load, sum] if (start.op, sum.op) == (Op::AddPc, Op::Add) => {
+                match *load.uses() {
+                    [base, read] if base == start.def() => read,
+                    _ => return None,
+                }
             }
-            _ => false,
+            _ => return None,
         };
+        let is_clamp = |mux: &Inst| mux.is(Op::MuxImmReg) && mux.uses() == [outside, index];
+        let reads_index = read == index || defs.inst(func, read).is_some_and(is_clamp);
         let is_its_check = pred.edge == 1 && test.imms[0] as usize + 1 == entries;
-        (is_bare && is_its_check).then_some(Dispatch { check: pred.block, switch, table, index })
+        let dispatch = Dispatch { check: pred.block, switch, table, index, read };
+        (reads_index && is_its_check).then_some(dispatch)
     }
 
     /// Says whether it was worth doing.
@@ -111,9 +93,7 @@ impl Dispatch {
             func.tables[table].splice(0..0, repeat_n(edge, before));
             func.tables[table].extend(repeat_n(edge, after.unwrap_or(0)));
         }
-        for inst in &mut func.blocks[self.switch].insts {
-            inst.map_uses(|reg| if reg == self.index { index } else { reg });
-        }
+        let mut read = index;
         if after.is_some() {
             let onward = func.blocks[self.check].edges[1].clone();
             func.blocks[self.check].jump(onward);
@@ -121,6 +101,12 @@ impl Dispatch {
             let last = (before + entries - 1) as i32;
             let outside = func.append(self.check, Op::CmpGtuImm, &[index], &[last]);
             func.blocks[self.check].exit = Exit::Branch(outside);
+            if self.read != self.index {
+                read = func.append(self.check, Op::MuxImmReg, &[outside, index], &[0]);
+            }
+        }
+        for inst in &mut func.blocks[self.switch].insts {
+            inst.map_uses(|reg| if reg == self.read { read } else { reg });
         }
         true
     }

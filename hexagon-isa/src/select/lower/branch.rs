@@ -67,6 +67,11 @@ impl Lowering<'_> {
         };
         let index = self.value(index);
         let outside = self.compute(Op::CmpGtuImm, &[index], &[last as i32]);
+        // A core that guesses its way past the check reads the first entry.
+        let index = match self.target.flags().enable_table_access_spectre_mitigation() {
+            true => self.compute(Op::MuxImmReg, &[outside, index], &[0]),
+            false => index,
+        };
         let (check, switch) = (self.block, self.continue_in_new_block());
         self.func.blocks[check].branch(outside, default, Edge::to(switch));
 
