@@ -25,7 +25,8 @@ def _module(workload: Workload) -> Path:
     def fill(folder: Path) -> None:
         call(zig() / "zig", *flags, *sources, "-o", folder / "module.wasm")
 
-    return cached(f"{workload.name}/wasi", [ZIG, *flags, *sources], fill) / "module.wasm"
+    inputs: list[str | Path] = [ZIG, *flags, HARNESS / "kernel.h", *sources]
+    return cached(f"{workload.name}/wasi", inputs, fill) / "module.wasm"
 
 
 def _code_bytes(module: Path, options: list[str]) -> int:

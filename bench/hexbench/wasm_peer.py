@@ -29,8 +29,8 @@ def build(kernel: Workload, out: Path) -> Build:
         for source in (folder / "k.c", glue, _RUNTIME):
             clang(source, folder / f"{source.stem}.o", *flags)
 
-    inputs: list[str | Path] = [versions(), *_TO_WASM, *sources, glue, _RUNTIME]
-    folder = cached(f"{kernel.name}/wasm", inputs, fill)
+    files = [*sources, HARNESS / "kernel.h", glue, _RUNTIME]
+    folder = cached(f"{kernel.name}/wasm", [versions(), *_TO_WASM, *files], fill)
     shutil.copy(folder / "k.wasm", out / f"{Path(kernel.name).name}.wasm")
     return Build(sorted(folder.glob("*.o")), kernel.driver_objects())
 
