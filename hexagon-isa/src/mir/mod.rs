@@ -28,6 +28,7 @@ use alloc::vec::Vec;
 use core::any::Any;
 use core::cell::RefCell;
 use core::num::NonZeroU16;
+use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::{EntityRef, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{ExceptionTag, SourceLoc};
 use smallvec::{SmallVec, smallvec};
@@ -244,6 +245,25 @@ impl Function {
     pub fn new_group(&mut self) -> Option<Group> {
         self.groups = self.groups.checked_add(1)?;
         NonZeroU16::new(self.groups).map(Group)
+    }
+
+    /// Takes each access out of its group if a pass has moved it away from the group's first store.
+    pub fn confine_groups(&mut self) {
+        if self.groups == 0 {
+            return;
+        }
+        let mut homes = FxHashMap::default();
+        for &block in &self.order {
+            let stores = self.blocks[block].insts.iter().filter(|inst| inst.kind().is_store());
+            for group in stores.filter_map(|store| store.access.group) {
+                homes.entry(group).or_insert(block);
+            }
+        }
+        for &block in &self.order {
+            for inst in &mut self.blocks[block].insts {
+                inst.access.group.take_if(|group| homes.get(group) != Some(&block));
+            }
+        }
     }
 
     pub fn new_block(&mut self, cold: bool) -> Block {

@@ -29,6 +29,7 @@ use assign::Inserted;
 use place::Places;
 
 pub(crate) fn run(func: &mut Function, env: &mut Env) -> Result<(), Error> {
+    func.confine_groups();
     split_edges(func, |_, edge| !edge.args.is_empty());
     let is_vector = |unit| func.owner(unit).bank().is_hvx();
     let has_vectors =

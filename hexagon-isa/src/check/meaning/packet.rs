@@ -221,8 +221,10 @@ impl Checker<'_> {
         if let Some(value) = self.in_frame(effect, state) {
             return Ok(value);
         }
-        if let Some(place) = effect.address.on_stack().filter(|_| effect.action == Action::Store) {
-            // A tail call's arguments go where the first of two frame records was.
+        // A tail call's arguments go where the first of two frame records was. A store to the other
+        // saved words has overrun its slot, which is the program's own fault.
+        let place = effect.address.on_stack().filter(|&place| place >= self.frame.fp + RECORD);
+        if let Some(place) = place.filter(|_| effect.action == Action::Store) {
             state.saved.remove(&(place & !3));
         }
         let index = self.locate(effect, state)?;
