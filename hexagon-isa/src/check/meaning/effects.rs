@@ -14,6 +14,8 @@ use alloc::vec::Vec;
 
 /// The most effects that are remembered. It is well above what a scheduler's window can hold.
 const MAX_EFFECTS: usize = 1024;
+/// For so many packets after they make a load, before may have yet to come to its own.
+const IN_USE: u8 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Action {
@@ -51,6 +53,8 @@ pub(super) struct Effect {
     pub progress: Progress,
     /// How many joins it has been owed across.
     pub joins: u8,
+    /// For how many more packets a load counts as in use, however early it is in the list.
+    pub in_use: u8,
 }
 
 impl Effect {
@@ -76,6 +80,7 @@ impl Effect {
             group: None,
             progress,
             joins: 0,
+            in_use: 0,
         }
     }
 
@@ -235,6 +240,7 @@ impl Effects {
     /// Notes that `item` of the current packet makes the effect at `index`, and returns its value.
     pub fn make(&mut self, index: usize, item: usize) -> Value {
         let effect = &mut self.0[index];
+        effect.in_use = IN_USE;
         match effect.progress {
             Progress::Owed => effect.progress = Progress::Now(item),
             Progress::Done => effect.progress = Progress::Early,
@@ -284,6 +290,7 @@ impl Effects {
         // What is to go gets a guard that never holds.
         let mut writes: Vec<Effect> = Vec::new();
         for effect in self.0.iter_mut().rev() {
+            effect.in_use = effect.in_use.saturating_sub(1);
             if matches!(effect.progress, Progress::Now(_)) {
                 effect.progress = Progress::Done;
                 if effect.action != Action::Load || effect.access.atomic {
@@ -318,11 +325,34 @@ impl Effects {
             let mut later = self.0.len();
             self.0.retain(|load| {
                 later -= 1;
-                let is_wanted = wanted.is_none_or(|it| it == load.progress && later >= most / 2);
+                let is_old = later >= most / 2 && load.in_use == 0;
+                let is_wanted = wanted.is_none_or(|it| it == load.progress && is_old);
                 let goes = excess > 0 && spare(load) && is_wanted;
                 excess -= usize::from(goes);
                 !goes
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The packets may do without a load, and so match a later one with it.
+    #[test]
+    fn an_old_load_that_has_just_been_made_is_remembered() {
+        let (mut effects, mut terms) = (Effects::default(), Terms::new());
+        let load = |word: usize| {
+            let (address, access) = (Value::number(4 * word as i32), Access::to(Area::Parked));
+            Effect::new(Action::Load, address, 4, Value::JUNK, Value::ALWAYS, access)
+        };
+        for word in 0..=MAX_EFFECTS / 4 {
+            effects.owe(load(word), &mut terms);
+        }
+        let index = effects.find(&load(0)).expect("it is owed");
+        let found = effects.make(index, 0);
+        effects.commit();
+        assert!(effects.owe(load(0), &mut terms) == found);
     }
 }
