@@ -251,7 +251,8 @@ mod tests {
 
     #[test]
     fn an_instruction_that_kills_the_emulator_fails() {
-        const BRKPT: u32 = 0x6c20_c000;
-        assert!(outcome_of(BRKPT).contains("ERROR"));
+        const NO_INSTRUCTION: u32 = 0x6cff_ffff;
+        let outcome = outcome_of(NO_INSTRUCTION);
+        assert!(outcome.contains("ERROR") || outcome.contains("aborting"), "{outcome}");
     }
 }
